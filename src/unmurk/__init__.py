@@ -1,0 +1,1 @@
+"""See, and find things, in darkness and haze."""

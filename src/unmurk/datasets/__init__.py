@@ -1,0 +1,1 @@
+"""Folder layouts, label formats and synthesis."""

@@ -1,0 +1,1 @@
+"""What surrounds a detecting network: letterbox, suppression, results and drawing."""

@@ -1,0 +1,30 @@
+"""Writing files so that they appear whole or not at all, and the place for caches."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from unmurk.errors import UnmurkError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path` to write to; it becomes `path` if the block succeeds."""
+    partial = path.with_name(f".unmurk-{os.urandom(6).hex()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UnmurkError(f"{path}: cannot write: {error.strerror or error}") from error
+
+
+def cache_folder() -> Path:
+    """The folder for compiled code and downloads. It may not exist yet, or be writable."""
+    return Path(os.environ.get("UNMURK_CACHE") or platformdirs.user_cache_dir("unmurk"))

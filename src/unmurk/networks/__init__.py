@@ -1,0 +1,1 @@
+"""Each architecture, defined once, in PyTorch."""

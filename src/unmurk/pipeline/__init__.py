@@ -1,0 +1,1 @@
+"""Carry frames from sources through the models to sinks."""

@@ -1,0 +1,1 @@
+"""What surrounds a restoring network: the condition check and the classical methods."""

@@ -1,0 +1,1 @@
+"""Find a model file and run it."""

@@ -1,0 +1,1 @@
+"""Losses, recipes and one loop for all tasks."""
