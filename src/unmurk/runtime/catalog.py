@@ -1,0 +1,67 @@
+"""The built-in models, and turning what the user gave as a model into a file."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from unmurk.errors import UnmurkError, UsageError
+
+WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    name: str
+    task: str
+    summary: str
+    training_data: str
+    terms: str
+    classical: bool = False
+    """A method with no weights, and so no file."""
+
+    @property
+    def path(self) -> Path:
+        return WEIGHTS_FOLDER / f"{self.name}.onnx"
+
+
+_NO_TERMS_STATED = "MIT; the training photos state no terms"
+
+BUILT_IN = {
+    model.name: model
+    for model in (
+        BuiltIn(
+            "lowlight",
+            "lowlight",
+            "the default for dark photos from any camera",
+            "LOL-v1, darkened COCO photos",
+            "MIT; LOL states no terms, COCO photos keep their Flickr licences",
+        ),
+        BuiltIn("lowlight-lol", "lowlight", "lowlight, tuned on LOL", "LOL-v1", _NO_TERMS_STATED),
+        BuiltIn("diie", "lowlight", "the published DIIE network", "LOL-v1", _NO_TERMS_STATED),
+        BuiltIn("lmcv", "lowlight", "local maximum colour value", "none", "MIT", classical=True),
+        BuiltIn(
+            "dehaze",
+            "dehaze",
+            "the default for haze and fog",
+            "hazed COCO photos, RESIDE, real fog photos",
+            "research only, as RESIDE is",
+        ),
+        BuiltIn("dcp", "dehaze", "dark channel prior", "none", "MIT", classical=True),
+    )
+}
+
+
+def find_model(model: str | os.PathLike[str]) -> Path:
+    """The file for a built-in name or a path. A built-in name wins over a file of that name."""
+    if isinstance(model, str) and model in BUILT_IN:
+        if BUILT_IN[model].classical:
+            raise UsageError(f"{model} is a classical method and has no model file")
+        return BUILT_IN[model].path
+    path = Path(model).expanduser()
+    if path.is_file():
+        return path
+    if path.is_dir():
+        raise UnmurkError(f"{path}: a folder, not a model file")
+    if path.suffix or len(path.parts) > 1:
+        raise UnmurkError(f"{path}: no such model file")
+    raise UsageError(f"{model}: neither a file nor a built-in model ({', '.join(BUILT_IN)})")

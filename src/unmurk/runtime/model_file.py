@@ -1,0 +1,120 @@
+"""A model file: one ONNX graph whose metadata says what it does and how to rebuild it."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unmurk.errors import UnmurkError
+from unmurk.files import whole_file
+
+if TYPE_CHECKING:
+    import onnx
+
+FORMAT_VERSION = 1
+METADATA_KEY = "unmurk"
+
+# Field numbers in onnx.proto.
+_MODEL_GRAPH, _MODEL_METADATA, _ENTRY_KEY, _ENTRY_VALUE = 7, 14, 1, 2
+_VARINT, _LENGTH_DELIMITED = 0, 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """What unmurk records in the files that it writes."""
+
+    task: str
+    """lowlight, dehaze or detect."""
+    architecture: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments that rebuild the network."""
+    class_names: tuple[str, ...] = ()
+    training_data: str = ""
+    parameters: int = 0
+    size_multiple: int = 1
+    """The graph takes heights and widths that are multiples of this."""
+    format_version: int = FORMAT_VERSION
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UnmurkError(f"{path}: cannot read the model: {error.strerror}") from error
+
+
+def read_info(path: Path) -> ModelInfo | None:
+    """The file's metadata, or None for an ONNX file that unmurk did not write.
+
+    Only the outer message is walked, as importing onnx takes longer than restoring a photo.
+    """
+    try:
+        model = list(_fields(memoryview(read_bytes(path))))
+        if _MODEL_GRAPH not in dict(model):
+            raise ValueError("no graph")
+        entries = [dict(_fields(body)) for number, body in model if number == _MODEL_METADATA]
+        for entry in entries:
+            if entry.get(_ENTRY_KEY) == METADATA_KEY.encode():
+                return _parse_info(path, json.loads(bytes(entry[_ENTRY_VALUE])))
+    except (ValueError, LookupError, TypeError) as error:
+        raise _damaged(path) from error
+    return None
+
+
+def read_model(path: Path) -> "onnx.ModelProto":
+    """The whole graph. Weights in other files are never followed."""
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+    try:
+        return onnx.load_model_from_string(read_bytes(path))
+    except DecodeError as error:
+        raise _damaged(path) from error
+
+
+def write_model(model: "onnx.ModelProto", info: ModelInfo, path: Path) -> None:
+    """Write `model` with `info` in its metadata, whole or not at all."""
+    import onnx
+
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    metadata[METADATA_KEY] = json.dumps(dataclasses.asdict(info))
+    onnx.helper.set_model_props(model, metadata)
+    with whole_file(path) as partial:
+        partial.write_bytes(model.SerializeToString())
+
+
+def _damaged(path: Path) -> UnmurkError:
+    return UnmurkError(f"{path}: not an ONNX model, or damaged")
+
+
+def _parse_info(path: Path, stored: dict[str, Any]) -> ModelInfo:
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UnmurkError(
+            f"{path}: model format {stored['format_version']} needs a newer release of unmurk"
+        )
+    known = {entry.name for entry in dataclasses.fields(ModelInfo)}
+    stored["class_names"] = tuple(stored.get("class_names", ()))
+    return ModelInfo(**{name: value for name, value in stored.items() if name in known})
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """The number and body of each length-delimited field of a protobuf message."""
+    while message:
+        tag, message = _varint(message)
+        length, message = _varint(message)
+        if tag & 7 == _LENGTH_DELIMITED and length <= len(message):
+            yield tag >> 3, message[:length]
+            message = message[length:]
+        elif tag & 7 != _VARINT:
+            raise ValueError("malformed field")
+
+
+def _varint(message: memoryview) -> tuple[int, memoryview]:
+    value = 0
+    for place, byte in enumerate(message[:10]):
+        value |= (byte & 0x7F) << (7 * place)
+        if byte < 0x80:
+            return value, message[place + 1 :]
+    raise ValueError("malformed number")
