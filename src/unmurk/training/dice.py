@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class TorchDice:
-    """Draws from PyTorch's global generator, which checkpoints save and CUDA graphs advance."""
+    """Draws from PyTorch's global generator, which the training loop seeds at every step."""
 
     xp: ModuleType = torch
 

@@ -1,0 +1,76 @@
+"""Start or resume a training run from a task's name, data and a recipe."""
+
+import importlib
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unmurk.errors import UsageError
+from unmurk.files import whole_file
+from unmurk.training import parallel
+from unmurk.training.loop import Loop, Watcher
+from unmurk.training.recipe import Recipe, read_settings
+from unmurk.training.run_folder import Row, RunFolder
+from unmurk.training.task import Task
+
+_TASKS = {
+    "lowlight": ("unmurk.training.lowlight.task", "LowlightTask"),
+    "dehaze": ("unmurk.training.dehaze.task", "DehazeTask"),
+    "detect": ("unmurk.training.detect.task", "DetectTask"),
+}
+
+
+def train(
+    task: str,
+    data: Sequence[Path],
+    run: Path,
+    *,
+    recipe: str | Path | None = None,
+    changes: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    watch: Watcher = lambda progress, row: None,
+) -> Row:
+    """Train into the folder `run`, leaving `model.onnx` there, and return its validation scores.
+
+    `recipe` is a built-in name or a TOML file, and `changes` override its settings. With `resume`,
+    a run that has a checkpoint goes on under the recipe that it began with.
+    """
+    started = time.monotonic()
+    if task not in _TASKS:
+        raise UsageError(f"no task '{task}'; there are: {', '.join(_TASKS)}")
+    module, name = _TASKS[task]
+    task_type: type[Task[Any]] = getattr(importlib.import_module(module), name)
+    folder = RunFolder(run)
+    if not resume and (folder.checkpoint.exists() or folder.model.exists()):
+        raise UsageError(f"{run}: already holds a run; add --resume, or name another folder")
+    settled = _settle_recipe(task, task_type.recipe_type, folder, recipe, changes or {})
+    with parallel.joined(device) as torch_device:
+        torch.manual_seed(settled.seed)
+        loop = Loop(task_type(settled, data, torch_device), folder)
+        with whole_file(folder.recipe) as partial:
+            partial.write_text(settled.to_toml(), encoding="utf-8")
+        return loop.run(watch, started)
+
+
+def _settle_recipe(
+    task: str,
+    recipe_type: type[Recipe],
+    folder: RunFolder,
+    recipe: str | Path | None,
+    changes: Mapping[str, Any],
+) -> Recipe:
+    if not folder.checkpoint.exists():
+        return recipe_type.from_settings({**read_settings(task, recipe or "default"), **changes})
+    begun = recipe_type.from_settings(read_settings(task, folder.recipe))
+    asked = recipe_type.from_settings({**read_settings(task, recipe or folder.recipe), **changes})
+    for name, value in vars(begun).items():
+        if getattr(asked, name) != value:
+            raise UsageError(
+                f"{folder.path}: this run began with {name} = {value}; "
+                "resume it without changing its recipe"
+            )
+    return begun
