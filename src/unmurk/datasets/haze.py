@@ -1,0 +1,91 @@
+"""Synthetic haze by the scattering model, I = J·t + A·(1 − t) with t = exp(−β·depth).
+
+Written once for NumPy and PyTorch: photos are [N,3,H,W] in 0..1, depths [N,1,H,W] from 0 (near) to
+1 (far), and every photo gets its own weather.
+"""
+
+import math
+from typing import NamedTuple
+
+from unmurk.datasets.dice import Array, Dice
+
+# Optical depth, β·depth, of the far ground at densities 0 and 1.
+THINNEST, THICKEST = 0.25, 6.0
+# The nearest point stays visible, however thick the fog.
+MOST_NEAR_DEPTH = 1.5
+DEFAULT_DENSITY = (0.3, 0.9)
+
+
+class Weather(NamedTuple):
+    """Fields that broadcast against the photos."""
+
+    transmission: Array
+    airlight: Array
+    light: Array  # the dimness and colour of the day, which fall on scene and haze alike
+
+    def cover(self, clear: Array) -> Array:
+        veiled = self.airlight + (clear - self.airlight) * self.transmission
+        return (veiled * self.light).clip(0, 1)
+
+
+def add_haze(
+    clear: Array, depth: Array, dice: Dice, density: tuple[float, float] = DEFAULT_DENSITY
+) -> Array:
+    """Haze each photo, at a density drawn from the range: 0 is a faint veil, 1 is thick fog."""
+    return draw_weather(depth, dice, density).cover(clear)
+
+
+def draw_weather(
+    depth: Array,
+    dice: Dice,
+    density: tuple[float, float] = DEFAULT_DENSITY,
+    plain_share: float = 0.25,
+) -> Weather:
+    """Draw each photo's weather.
+
+    About `plain_share` of them get the textbook kind: even, grey and bright. The others are
+    patchy, tinted and often dim, as fog on a road is.
+    """
+    xp = dice.xp
+    each = (depth.shape[0], 1, 1, 1)
+    each_channel = (depth.shape[0], 3, 1, 1)
+    natural = dice.uniform(0, 1, each) >= plain_share
+
+    far = THINNEST * xp.exp(dice.uniform(*density, each) * math.log(THICKEST / THINNEST))
+    nearness = dice.uniform(0, 1, each)
+    near = far * xp.where(natural, 0.02 + 0.7 * nearness**3, 0.25 + 0.6 * nearness)
+    near = MOST_NEAR_DEPTH * xp.tanh(near / MOST_NEAR_DEPTH)
+    distance = depth.clip(1e-4, 1) ** dice.uniform(0.8, 1.8, each)
+    # Outdoors the horizon is many times farther than the middle distance, and the sky is all fog.
+    distance = distance + natural * dice.uniform(-1, 4, each).clip(0, 4) * distance**4
+    patches = 1 + natural * dice.uniform(0, 0.3, each) * _swell(depth, dice, cycles=1.5)
+    transmission = xp.exp(-(near + (far - near) * distance) * patches)
+
+    # Fog is lit from above, and brighter towards the sun.
+    height = 0.5 - dice.ramp(depth.shape[2]).reshape(1, 1, -1, 1)
+    glow = dice.uniform(-0.05, 0.3, each) * height + 0.07 * _swell(depth, dice, cycles=0.7)
+    tint = _tint(dice, each_channel, 0.03)
+    airlight = (dice.uniform(0.78, 1.0, each) * xp.exp(natural * (glow + tint))).clip(0, 1)
+
+    dimness = dice.uniform(-0.4, 0.75, each).clip(0, 1)
+    cast = _tint(dice, each_channel, 0.2) * dice.uniform(0, 1, each) ** 3
+    return Weather(transmission, airlight, xp.exp(natural * (cast - dimness)))
+
+
+def _tint(dice: Dice, shape: tuple[int, ...], spread: float) -> Array:
+    """Log gains per channel, mostly along the axis from dust's amber to dusk's blue."""
+    red_to_blue = (2 * dice.ramp(3) - 1).reshape(1, 3, 1, 1)
+    return spread * (dice.normal((shape[0], 1, 1, 1)) * red_to_blue + 0.3 * dice.normal(shape))
+
+
+def _swell(like: Array, dice: Dice, cycles: float) -> Array:
+    """A smooth random field within ±1, with up to `cycles` waves across the photo."""
+    count, _, height, width = like.shape
+    waves = 3
+
+    def along(length: int) -> Array:
+        frequency = dice.uniform(0, cycles, (count, 1, waves, 1))
+        phase = dice.uniform(0, 1, (count, 1, waves, 1))
+        return dice.xp.sin(2 * math.pi * (frequency * dice.ramp(length) + phase))
+
+    return along(height).swapaxes(2, 3) @ along(width) / waves

@@ -1,0 +1,138 @@
+"""The shipped dehazer: decide on a thumbnail, invert the scattering model on the photo.
+
+Haze turns a scene J into I = J·t + A·(1 − t). A small U-Net looks at a thumbnail of fixed size, so
+its decisions and its cost are the same for every photo size. It gives the airlight A as a smooth
+field, and the transmission as t = a·I + b with smooth a and b: as in the guided filter, t then has
+the photo's own edges. No layer writes pixels, so the network cannot invent content.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+THUMBNAIL = 256
+CELL = 4  # thumbnail pixels to one side of a cell of the finest map
+CUES = 11
+SLOPE = 0.1
+
+
+class Dehazed(NamedTuple):
+    restored: Tensor
+    transmission: Tensor
+    scene: Tensor
+
+
+def _convolve(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    nn.init.kaiming_normal_(layer.weight, SLOPE)
+    return nn.Sequential(layer, nn.LeakyReLU(SLOPE))
+
+
+def _head(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
+    """A layer that starts out silent."""
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _resize(maps: Tensor, size: Any) -> Tensor:
+    return functional.interpolate(maps, size=size, mode="bilinear", align_corners=False)
+
+
+def _summarise(maps: Tensor) -> Tensor:
+    return torch.cat([maps.mean((2, 3), keepdim=True), maps.amax((2, 3), keepdim=True)], 1)
+
+
+def _haze_cues(image: Tensor) -> Tensor:
+    """Each cell's mean, darkest and brightest colour, its dark channel and its contrast."""
+    thumbnail = _resize(image, (THUMBNAIL, THUMBNAIL))
+    mean = functional.avg_pool2d(thumbnail, CELL)
+    brightest = functional.max_pool2d(thumbnail, CELL)
+    darkest = 1 - functional.max_pool2d(1 - thumbnail, CELL)
+    # The roots spread out the small values, which are the ones that tell haze from none.
+    dark_channel = (darkest.amin(1, keepdim=True).clamp(min=0) + 0.01).sqrt()
+    contrast = ((brightest - darkest).mean(1, keepdim=True) + 0.002).sqrt()
+    return torch.cat([mean, darkest, brightest, dark_channel, contrast * 2], 1) * 3 - 1.5
+
+
+class Dehazer(nn.Module):
+    """`widths` are the channels of the U-Net's levels, finest first."""
+
+    task = "dehaze"
+    architecture = "dehazer"
+    size_multiple = 1
+
+    def __init__(
+        self,
+        *,
+        widths: tuple[int, ...] = (16, 32, 48, 64),
+        scene_width: int = 24,
+        least_transmission: float = 0.15,
+    ) -> None:
+        super().__init__()
+        self.settings = {
+            "widths": list(widths),
+            "scene_width": scene_width,
+            "least_transmission": least_transmission,
+        }
+        self.least_transmission = least_transmission
+        self.feature_widths = [CUES, *widths]
+        self.encoder = nn.ModuleList(
+            nn.Sequential(_convolve(inputs, outputs), _convolve(outputs, outputs))
+            for inputs, outputs in pairwise(self.feature_widths)
+        )
+        self.judge = nn.Sequential(_convolve(2 * sum(widths), 96, 1), nn.Conv2d(96, scene_width, 1))
+        self.advise = nn.ModuleList(_head(scene_width, width) for width in widths)
+        self.decoder = nn.ModuleList(_convolve(width, width) for width in widths)
+        self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
+        self.guide = _head(widths[0], 4)
+        self.local_airlight = _head(widths[-2], 3)
+        self.lighting = _head(scene_width, 7)
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        """The cues and each level's features, finest first. PatchNCE compares these."""
+        features = [_haze_cues(image)]
+        for level, block in enumerate(self.encoder):
+            features.append(block(functional.avg_pool2d(features[-1], 2) if level else features[0]))
+        return features
+
+    def forward(self, image: Tensor) -> Dehazed:
+        """`image` is [N,3,H,W] in 0..1. While training, `restored` may leave that range."""
+        _, *features = self.encode(image)
+        scene = self.judge(torch.cat([_summarise(level) for level in features], 1))
+        decoded = self._decode(features, scene)
+        lighting = self.lighting(scene)
+
+        guide = self.guide(decoded[0]) * 0.25
+        slope = guide[:, :3]
+        offset = guide[:, 3:] + lighting[:, 6:] * 0.25 + 0.8
+        airlight = self.local_airlight(decoded[-2]) * 0.1 + lighting[:, :3] * 0.25 + 0.8
+        airlight = _resize(airlight, (THUMBNAIL // CELL,) * 2)
+        # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
+        gain = (lighting[:, 3:6] * 0.25).exp()
+
+        maps = _resize(torch.cat([slope, offset, airlight], 1), image.shape[2:])
+        slope, offset, airlight = maps[:, :3], maps[:, 3:4], maps[:, 4:]
+        transmission = self._limit((slope * (image - 0.5)).mean(1, keepdim=True) * 3 + offset)
+        restored = ((image - airlight) * (1 / transmission) + airlight) * gain
+        return Dehazed(restored if self.training else restored.clamp(0, 1), transmission, scene)
+
+    def _decode(self, features: list[Tensor], scene: Tensor) -> list[Tensor]:
+        decoded: list[Tensor] = []
+        for level in reversed(range(len(features))):
+            maps = features[level] + self.advise[level](scene)
+            if decoded:
+                coarser = self.narrow[level](decoded[0])
+                maps = maps + functional.interpolate(coarser, scale_factor=2, mode="bilinear")
+            decoded.insert(0, self.decoder[level](maps))
+        return decoded
+
+    def _limit(self, transmission: Tensor) -> Tensor:
+        limited = transmission.clamp(self.least_transmission, 1)
+        if self.training:  # A little gradient lets a value that is out of range come back.
+            return limited + 0.1 * (transmission - transmission.detach())
+        return limited

@@ -1,0 +1,57 @@
+"""The filters that the classical methods share. Maps are [H,W]."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Map = NDArray[np.float32]
+
+
+def window_min(values: NDArray[Any], size: int) -> NDArray[Any]:
+    """The least value in the size × size window around each pixel."""
+    return cv2.erode(values, np.ones((size, size), np.uint8))
+
+
+def window_max(values: NDArray[Any], size: int) -> NDArray[Any]:
+    """The greatest value in the size × size window around each pixel."""
+    return cv2.dilate(values, np.ones((size, size), np.uint8))
+
+
+def resize(values: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Average when shrinking, interpolate when enlarging. Channels may follow H and W."""
+    if values.shape[:2] == (height, width):
+        return values
+    shrinking = height * width < values.shape[0] * values.shape[1]
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return cv2.resize(values, (width, height), interpolation=method)
+
+
+def shrink(values: NDArray[Any], long_side: int) -> NDArray[Any]:
+    """Scale down, never up, until the longer side is `long_side`."""
+    height, width = values.shape[:2]
+    scale = min(1.0, long_side / max(height, width))
+    return resize(values, max(1, round(height * scale)), max(1, round(width * scale)))
+
+
+def guided_filter(guide: Map, source: Map, radius: int, epsilon: float) -> Map:
+    """Smooth `source` while giving it the edges of `guide` (He, Sun and Tang, 2010).
+
+    `source` may be smaller than `guide`. The filter is then fitted at the size of `source`, in
+    whose pixels `radius` counts, and only two maps of the guide's size are ever made.
+    """
+
+    def mean(values: Map) -> Map:
+        return np.asarray(cv2.blur(values, (2 * radius + 1,) * 2, borderType=cv2.BORDER_REFLECT))
+
+    small_guide = resize(guide, *source.shape)
+    guide_mean, source_mean = mean(small_guide), mean(source)
+    variance = mean(small_guide * small_guide) - guide_mean * guide_mean
+    slope = (mean(small_guide * source) - guide_mean * source_mean) / (variance + epsilon)
+    offset = source_mean - slope * guide_mean
+
+    filtered = resize(mean(slope), *guide.shape)
+    filtered *= guide
+    filtered += resize(mean(offset), *guide.shape)
+    return filtered
