@@ -1,0 +1,107 @@
+"""Synthetic darkness: what a camera would have recorded of the same scene with far less light."""
+
+import math
+from dataclasses import dataclass
+
+from unmurk.datasets.dice import Array, Dice
+from unmurk.datasets.jpeg import compress
+
+
+@dataclass(frozen=True)
+class ToneCurve:
+    """A camera's response: a power law with a straight toe near black and a soft shoulder."""
+
+    gamma: Array
+    toe: Array
+    shoulder: Array
+
+    @classmethod
+    def draw(cls, dice: Dice, count: int) -> "ToneCurve":
+        """One curve per photo, from near sRGB to the contrasty ones of consumer cameras."""
+        each = (count, 1, 1, 1)
+        return cls(
+            dice.uniform(1.9, 2.5, each), dice.uniform(0.03, 0.2, each), dice.uniform(0, 1.2, each)
+        )
+
+    def to_light(self, pixels: Array) -> Array:
+        straight = pixels / (1 + self.shoulder * (1 - pixels))
+        return ((straight + self.toe) ** self.gamma - self._black) / self._span
+
+    def to_pixels(self, light: Array) -> Array:
+        straight = (light.clip(0, 1) * self._span + self._black) ** (1 / self.gamma) - self.toe
+        return straight * (1 + self.shoulder) / (1 + self.shoulder * straight)
+
+    @property
+    def _black(self) -> Array:
+        return self.toe**self.gamma
+
+    @property
+    def _span(self) -> Array:
+        return (1 + self.toe) ** self.gamma - self._black
+
+
+def darken(
+    clear: Array,
+    dice: Dice,
+    *,
+    stops: tuple[float, float] = (1.5, 7.0),
+    noise: float = 1.0,
+    unevenness: float = 1.0,
+    jpeg: float = 0.5,
+) -> Array:
+    """Underexpose photos [N,3,H,W] in 0..1, each with a random camera. The result is 8-bit exact.
+
+    `stops` is the range of light lost, `noise` scales the sensor noise, `unevenness` is how far
+    the light varies across the frame (in stops), and `jpeg` is the share that gets compressed.
+    """
+    count = clear.shape[0]
+    each = (count, 1, 1, 1)
+    curve = ToneCurve.draw(dice, count)
+    lost = dice.uniform(*stops, each)
+
+    # Whatever was clipped to white was really brighter, so lamps and windows stay bright.
+    clipped = ((clear.mean(axis=1, keepdims=True) - 0.85) / 0.15).clip(0, 1) ** 2
+    exposure = clipped * lost * dice.uniform(-0.2, 1, each).clip(0, 1) - lost
+    if unevenness:
+        exposure = exposure + unevenness * _waves(dice, clear.shape)
+    white_balance = 1 + 0.025 * dice.normal((count, 3, 1, 1))
+    light = curve.to_light(clear) * 2**exposure * white_balance
+    return record(light, curve, dice, noise=noise, jpeg=jpeg)
+
+
+def record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: float) -> Array:
+    """Take linear light through a noisy sensor, `curve` and a file, to 8-bit values in 0..1."""
+    each = (light.shape[0], 1, 1, 1)
+    if noise:
+        level = noise * 2 ** dice.uniform(-5, 0, each)
+        shot, read = 2 ** dice.uniform(-8, -6, each), 2 ** dice.uniform(-10.5, -9, each)
+        light = light + level * (shot**2 * light + read**2) ** 0.5 * _grain(dice, light.shape)
+    # Most cameras put black at zero; some crush it and some lift it.
+    black = 0.012 * dice.uniform(-0.8, 1, each) ** 5
+    pixels = (curve.to_pixels(light) * (1 - black) + black).clip(0, 1)
+    if jpeg:
+        compressed = compress(pixels, 2 ** dice.uniform(-3.5, -0.7, each), dice)
+        pixels = dice.xp.where(dice.uniform(0, 1, each) < jpeg, compressed, pixels)
+    return (pixels.clip(0, 1) * 255).round() / 255
+
+
+def _waves(dice: Dice, shape: tuple[int, ...]) -> Array:
+    """A smooth random field [N,1,H,W] within -1..1."""
+    count, _, height, width = shape
+
+    def wave(position: Array) -> Array:
+        each = (count, 1, 1, 1)
+        return dice.xp.sin(position * dice.uniform(1, 6, each) + dice.uniform(0, math.tau, each))
+
+    return (wave(dice.ramp(height)[:, None]) + wave(dice.ramp(width))) / 2
+
+
+def _grain(dice: Dice, shape: tuple[int, ...]) -> Array:
+    """Noise of about unit variance, which demosaicing has spread over neighbours and channels."""
+    each = (shape[0], 1, 1, 1)
+    grain = dice.normal(shape)
+    spread = dice.uniform(-0.2, 0.7, each).clip(0, 1)
+    for axis in (2, 3):
+        grain = grain + spread * (dice.xp.roll(grain, 1, axis) + dice.xp.roll(grain, -1, axis))
+    grey = grain.mean(axis=1, keepdims=True)
+    return (grain + dice.uniform(0, 1.5, each) * grey) / (1 + 2 * spread**2)
