@@ -1,0 +1,106 @@
+"""Running any ONNX graph on a general runtime: OpenVINO, or else ONNX Runtime."""
+
+import functools
+import importlib.util
+import platform
+import queue
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from unmurk.errors import UnmurkError
+from unmurk.runtime.quiet import import_onnxruntime, import_openvino
+
+Backend = Literal["openvino", "onnxruntime"]
+Precision = Literal["f32", "bf16"]
+
+
+class Session(Protocol):
+    """A loaded graph. Any number of threads may call it at once."""
+
+    def __call__(self, *inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """The outputs by name, in the graph's order, for inputs in the graph's order."""
+
+
+def open_session(
+    model: Path | bytes,
+    *,
+    backend: Backend | None = None,
+    precision: Precision = "f32",
+    shape: Sequence[int] | None = None,
+) -> Session:
+    """Load an ONNX file or its bytes on `backend`, by default the faster one for this host.
+
+    `shape` fixes the first input, which makes OpenVINO faster. `precision` is the lowest that the
+    caller accepts: bf16 is used only where the processor has it.
+    """
+    try:
+        if (backend or default_backend()) == "openvino":
+            return _OpenVinoSession(model, precision, shape)
+        return _OnnxRuntimeSession(model)
+    except ImportError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        name = model if isinstance(model, Path) else "the model"
+        raise UnmurkError(f"{name}: cannot load: {_last_line(error)}") from error
+
+
+@functools.cache
+def default_backend() -> Backend:
+    on_x86 = platform.machine().lower() in {"x86_64", "amd64"}
+    return "openvino" if on_x86 and importlib.util.find_spec("openvino") else "onnxruntime"
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[-1]
+
+
+@functools.cache
+def _openvino_core() -> Any:
+    return import_openvino().Core()
+
+
+class _OpenVinoSession:
+    def __init__(
+        self, model: Path | bytes, precision: Precision, shape: Sequence[int] | None
+    ) -> None:
+        core = _openvino_core()
+        graph = core.read_model(model)
+        if shape is not None:
+            graph.reshape({0: list(shape)})
+        if "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            precision = "f32"
+        self._compiled = core.compile_model(
+            graph,
+            "CPU",
+            {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
+        )
+        self._names = [output.any_name for output in self._compiled.outputs]
+        self._idle_requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def __call__(self, *inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        try:
+            request = self._idle_requests.get_nowait()
+        except queue.Empty:
+            request = self._compiled.create_infer_request()
+        outputs = request.infer(list(inputs), share_inputs=True).to_tuple()
+        self._idle_requests.put(request)
+        return dict(zip(self._names, outputs, strict=True))
+
+
+class _OnnxRuntimeSession:
+    def __init__(self, model: Path | bytes) -> None:
+        onnxruntime = import_onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # failures are raised as well
+        self._session = onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"]
+        )
+        self._input_names = [entry.name for entry in self._session.get_inputs()]
+        self._names = [entry.name for entry in self._session.get_outputs()]
+
+    def __call__(self, *inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        outputs = self._session.run(None, dict(zip(self._input_names, inputs, strict=True)))
+        return dict(zip(self._names, outputs, strict=True))

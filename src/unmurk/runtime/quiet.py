@@ -1,0 +1,43 @@
+"""Importing OpenVINO and ONNX Runtime with their usage reporting switched off.
+
+Both report by default. Nothing else in the package may import them directly.
+"""
+
+import importlib
+import os
+import sys
+import threading
+from typing import Any
+
+_CONVERTER = "openvino.tools.ovc"
+_importing = threading.Lock()
+
+
+def import_onnxruntime() -> Any:
+    # Read once, as the library starts; the later call alone would let its first event through.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    onnxruntime = importlib.import_module("onnxruntime")
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def import_openvino() -> Any:
+    """Import OpenVINO without its model converter, the only part that sends events."""
+    with _importing:
+        if "openvino" in sys.modules:
+            return importlib.import_module("openvino")
+        modules: dict[str, Any] = sys.modules
+        modules[_CONVERTER] = None  # makes its import fail, which openvino allows for
+        try:
+            openvino: Any = importlib.import_module("openvino")
+        finally:
+            del modules[_CONVERTER]
+        openvino.__getattr__ = _converter_on_request
+        return openvino
+
+
+def _converter_on_request(name: str) -> Any:
+    """Keep `openvino.convert_model` working for the program that we are part of."""
+    if name != "convert_model":
+        raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+    return importlib.import_module(_CONVERTER).convert_model
