@@ -1,0 +1,119 @@
+"""COCO JSON, in the layouts of COCO itself, CVAT, Label Studio, FiftyOne and Roboflow."""
+
+import json
+import re
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from unmurk.datasets.label_formats.common import (
+    UNSPLIT,
+    Label,
+    LabelledSet,
+    Splits,
+    labelled_photo,
+    number,
+    portable_path,
+    read_file,
+    split_name,
+)
+from unmurk.errors import UnmurkError
+
+_SPLIT_IN_NAME = re.compile(r"(?:instances_)?(train|val|valid|validation|test)(?:\d{4})?", re.I)
+_USUAL_NAMES = ("*.coco.json", "annotations.json", "labels.json", "result.json", "instances*.json")
+
+
+def find_splits(folder: Path) -> Splits:
+    files: dict[str, Path] = {}
+    for place in (folder, folder / "annotations"):
+        for file in sorted(place.glob("*.json")):
+            if named := _SPLIT_IN_NAME.fullmatch(file.stem):
+                files[split_name(named[1])] = file
+    if not files:
+        beside = folder.resolve().parent / f"{folder.resolve().name}.json"
+        usual = [
+            file
+            for place in (folder, folder / "annotations")
+            for name in _USUAL_NAMES
+            for file in place.glob(name)
+        ]
+        found = sorted(set(usual)) or ([beside] if beside.is_file() else [])
+        files = {UNSPLIT if len(found) == 1 else split_name(file.stem): file for file in found}
+    return {name: partial(read, file) for name, file in files.items()}
+
+
+def read(path: Path) -> LabelledSet:
+    try:
+        content = json.loads(read_file(path))
+    except json.JSONDecodeError as error:
+        raise UnmurkError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
+    except UnicodeDecodeError as error:
+        raise UnmurkError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    try:
+        return _read_content(path, content)
+    except KeyError as error:
+        raise UnmurkError(f"{path}: not COCO labels: an entry lacks {error}") from error
+    except (TypeError, AttributeError) as error:
+        raise UnmurkError(f"{path}: not COCO's images, annotations and categories") from error
+
+
+def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
+    names = {str(entry["id"]): str(entry["name"]).strip() for entry in content["categories"]}
+    class_names = tuple(dict.fromkeys(names.values()))
+    class_ids = {key: class_names.index(name) for key, name in names.items()}
+    images = {str(entry["id"]): entry for entry in content["images"]}
+    if len(images) < len(content["images"]) or len(names) < len(content["categories"]):
+        raise UnmurkError(f"{path}: two images or two categories share an id")
+
+    labels = defaultdict(list)
+    for position, entry in enumerate(content.get("annotations") or [], 1):
+        where = f"{path}, annotation {position}"
+        for key, known in (("image_id", images), ("category_id", names)):
+            if str(entry.get(key)) not in known:
+                raise UnmurkError(f"{where}: unknown {key} {entry.get(key)}")
+        labels[str(entry["image_id"])].append(
+            Label(
+                _box(entry, where),
+                class_ids[str(entry["category_id"])],
+                where,
+                ignore=any(str(entry.get(k)) in ("1", "True") for k in ("iscrowd", "ignore")),
+                area=number(entry.get("area") or 0, where),
+            )
+        )
+    folders = _photo_folders(path)
+    photos = []
+    for key, entry in images.items():
+        width, height = (number(entry.get(k) or 0, str(path)) for k in ("width", "height"))
+        photo = _find_photo(portable_path(entry["file_name"]), folders, path)
+        photos.append(labelled_photo(photo, labels[key], (width, height)))
+    return LabelledSet(class_names, photos)
+
+
+def _box(annotation: dict[str, Any], where: str) -> list[float]:
+    if box := annotation.get("bbox"):
+        if len(box) != 4:
+            raise UnmurkError(f"{where}: bbox must be x, y, width and height")
+        x, y, width, height = (number(value, where) for value in box)
+        return [x, y, x + width, y + height]
+    outlines = annotation.get("segmentation")
+    if not isinstance(outlines, list) or not any(len(outline) > 1 for outline in outlines):
+        raise UnmurkError(f"{where}: has neither a bbox nor a polygon")
+    values = [number(value, where) for outline in outlines for value in outline]
+    return [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
+
+
+def _photo_folders(path: Path) -> list[Path]:
+    split = path.stem.removeprefix("instances_")
+    roots = [path.parent, path.resolve().parent.parent]
+    within = (split, f"images/{split}", "", "images", "data")
+    return [root / name for root in roots for name in within if (root / name).is_dir()]
+
+
+def _find_photo(name: Path, folders: list[Path], labels: Path) -> Path:
+    """Tools also write the path that the photo had on their own machine, so try its bare name."""
+    for relative in (name, name.name):
+        for folder in folders:
+            if (folder / relative).is_file():
+                return folder / relative
+    raise UnmurkError(f"{labels}: cannot find the photo {name} in or near {labels.parent}")
