@@ -1,0 +1,45 @@
+"""Matching classes by name, across sets that spell them differently."""
+
+from collections.abc import Iterable, Sequence
+
+from unmurk.errors import UsageError
+
+# As VOC, RTTS and ExDark spell COCO's classes.
+_COCO_SPELLING = {
+    "aeroplane": "airplane",
+    "diningtable": "dining table",
+    "motorbike": "motorcycle",
+    "people": "person",
+    "pottedplant": "potted plant",
+    "sofa": "couch",
+    "table": "dining table",
+    "tvmonitor": "tv",
+}
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("_", " ")
+
+
+def _as_in_coco(name: str) -> str:
+    return _COCO_SPELLING.get(_plain(name), _plain(name))
+
+
+def find_class(name: str, class_names: Sequence[str]) -> int | None:
+    """The position of `name` in `class_names`. The closest spelling wins."""
+    for spelling in (str, _plain, _as_in_coco):
+        known = [spelling(other) for other in class_names]
+        if spelling(name) in known:
+            return known.index(spelling(name))
+    return None
+
+
+def choose_classes(names: str | Iterable[str], class_names: Sequence[str]) -> list[int]:
+    """The positions of the classes that the user named, in a list or separated by commas."""
+    chosen = []
+    for name in names.split(",") if isinstance(names, str) else names:
+        position = find_class(str(name), class_names)
+        if position is None:
+            raise UsageError(f"no class named {name!r}; there are {', '.join(class_names)}")
+        chosen.append(position)
+    return sorted(set(chosen))
