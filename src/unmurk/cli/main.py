@@ -1,0 +1,89 @@
+"""The `unmurk` command: its table of subcommands, and what its exit status means."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+from unmurk.cli.console import messages_to_stderr
+from unmurk.errors import UnmurkError, UsageError
+
+# Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
+COMMANDS: tuple[str, ...] = ()
+
+log = logging.getLogger("unmurk")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"unmurk {version('unmurk')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """See, and find things, in darkness and haze.
+
+    \b
+    Examples:
+      unmurk demo
+      unmurk restore night.jpg -o bright.jpg
+      unmurk detect dashcam.mp4 --json found.jsonl
+
+    Exit status: 0 done, 1 some input failed, 2 wrong call.
+    """
+
+
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in names:
+        command = importlib.import_module(f"unmurk.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, no_args_is_help=True)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default this process's, and return its exit status."""
+    first = (sys.argv[1:] if arguments is None else arguments)[:1]
+    # Only the subcommand that was asked for is imported, to start sooner.
+    app = build_app([name for name in COMMANDS if name in first] or COMMANDS)
+    with messages_to_stderr():
+        try:
+            status = typer.main.get_command(app).main(arguments, "unmurk", standalone_mode=False)
+        except typer.TyperException as error:
+            message = error.format_message()
+            if message.startswith("Usage:"):
+                print(message, file=sys.stderr)
+            else:
+                log.error("%s", " ".join(message.split()))
+            return error.exit_code
+        except UnmurkError as error:
+            log.error("%s", error)
+            return 2 if isinstance(error, UsageError) else 1
+        except (typer.Abort, KeyboardInterrupt):
+            return 130
+    return status if isinstance(status, int) else 0
+
+
+def main() -> None:
+    # NumPy's BLAS threads are slow to start, and spin against our own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run())

@@ -1,0 +1,117 @@
+"""Telling photos, videos and strays apart."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from unmurk.errors import UnmurkError
+
+PHOTO_FORMAT_OF_SUFFIX = {
+    suffix: name
+    for name, suffixes in {
+        "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
+        "PNG": ".png .apng",
+        "WEBP": ".webp",
+        "TIFF": ".tif .tiff",
+        "BMP": ".bmp",
+        "GIF": ".gif",
+        "HEIF": ".heic .heif .hif",
+        "AVIF": ".avif",
+    }.items()
+    for suffix in suffixes.split()
+}
+VIDEO_SUFFIXES = frozenset(
+    re.findall(
+        r"\S+",
+        ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .vob .wmv .asf .flv .3gp .3g2 "
+        ".ogv .mxf .y4m .h264 .264 .h265 .265 .hevc .mjpeg .mjpg .dav .dv",
+    )
+)
+# Most of these begin like a TIFF, and would be read as their own small preview.
+RAW_SUFFIXES = frozenset(
+    re.findall(r"\S+", ".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .gpr")
+)
+_PREVIEW_SUFFIXES = frozenset({".thm", ".lrv", ".lrf"})
+_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+_PHOTO_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "WEBP": rb"RIFF....WEBP",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "GIF": rb"GIF8[79]a",
+    "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
+    "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
+}
+_VIDEO_SIGNATURE = rb"....ftyp(isom|iso\d|mp4\d|qt  |avc1|M4V |3g)|\x1a\x45\xdf\xa3|RIFF....AVI "
+
+Kind = Literal["photo", "video"]
+log = logging.getLogger("unmurk")
+
+
+def first_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(4096)
+    except OSError as error:
+        raise UnmurkError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
+
+
+def photo_format(head: bytes) -> str | None:
+    """The Pillow name of the format that begins with `head`."""
+    matches = (name for name, start in _PHOTO_SIGNATURES.items() if re.match(start, head, re.S))
+    return next(matches, None)
+
+
+def kind_of(path: Path) -> Kind | None:
+    """What a file holds, by its content; failing that, what its name claims it holds."""
+    suffix = path.suffix.lower()
+    try:
+        head = first_bytes(path)
+    except UnmurkError:
+        head = b""  # Whoever goes on to read it reports why.
+    if photo_format(head) and suffix not in (".mjpeg", ".mjpg"):
+        return "photo"
+    if suffix == ".ts" and head and b"\0" not in head:
+        return None  # TypeScript
+    if re.match(_VIDEO_SIGNATURE, head, re.S) or suffix in VIDEO_SUFFIXES:
+        return "video"
+    return "photo" if suffix in PHOTO_FORMAT_OF_SUFFIX else None
+
+
+def walk_media(
+    folder: Path,
+    skip: Path | None = None,
+    on_error: Callable[[UnmurkError], None] = log.warning,
+) -> Iterator[tuple[Path, Kind]]:
+    """The photos and videos under `folder`, in order, leaving out strays and the folder `skip`."""
+
+    def visit(here: Path, above: frozenset[Path]) -> Iterator[tuple[Path, Kind]]:
+        real = here.resolve()
+        if real in above:  # A link back up the tree, or the skipped folder.
+            return
+        try:
+            with os.scandir(here) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            on_error(UnmurkError(f"{here}: {(error.strerror or 'cannot be listed').lower()}"))
+            return
+        for entry in entries:
+            path = here / entry.name
+            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+                continue
+            if entry.is_dir():
+                yield from visit(path, above | {real})
+            elif (
+                (
+                    entry.is_file() or not path.exists()
+                )  # A broken link is a bad file, a pipe is not.
+                and path.suffix.lower() not in RAW_SUFFIXES | _PREVIEW_SUFFIXES
+                and (kind := kind_of(path))
+            ):
+                yield path, kind
+
+    return visit(folder, frozenset({skip.resolve()} - {folder.resolve()} if skip else ()))

@@ -1,0 +1,37 @@
+"""A photo in memory: its pixels, and all that has to survive on the way to a new file."""
+
+from dataclasses import dataclass, field
+
+from unmurk.media.arrays import Pixels
+
+MAX_PIXELS = 300_000_000
+"""The most pixels in one file, all pages together. The largest phone photos have 200 million."""
+
+
+@dataclass
+class Photo:
+    pages: list[Pixels]
+    """Upright; more than one for a multi-page TIFF or an animation."""
+    format: str = "PNG"
+    icc_profile: bytes | None = None
+    exif: bytes | None = None
+    xmp: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    durations: list[float] = field(default_factory=list)
+    """Milliseconds for each page of an animation."""
+    loop: int | None = None
+    lossless: bool = True
+    full_chroma: bool = True
+    cmyk: bool = False
+    """Stored as CMYK. The pages are sRGB nevertheless."""
+    bits: int = 16
+    """How many bits of uint16 pages the file stored."""
+    colour_tags: dict[str, int] = field(default_factory=dict)
+    """HEIF's alternative to a profile: primaries and transfer curve by number."""
+    text: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    """What the file holds that a changed copy cannot keep."""
+
+    @property
+    def pixels(self) -> Pixels:
+        return self.pages[0]
