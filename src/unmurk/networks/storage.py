@@ -25,7 +25,9 @@ from unmurk.runtime.model_file import ModelInfo, read_info, read_model, write_mo
 OPSET = 18
 
 # A file names its architecture, never a module: opening one runs no code but ours.
-ARCHITECTURES: dict[str, str] = {}
+ARCHITECTURES: dict[str, str] = {
+    "yolov9": "unmurk.networks.yolo:YoloV9",
+}
 
 
 def save_network(network: nn.Module, path: Path, *, training_data: str) -> None:
