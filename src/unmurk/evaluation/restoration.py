@@ -1,0 +1,46 @@
+"""Score a restorer on paired photos."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from unmurk.datasets.pairs import Pair, read_pair
+from unmurk.errors import UnmurkError
+from unmurk.evaluation.fidelity import psnr, ssim
+from unmurk.media.arrays import Rgb8
+
+
+@dataclass(frozen=True)
+class PairScore:
+    source: str
+    psnr: float
+    ssim: float
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """Each pair's scores, and their plain means."""
+
+    pairs: list[PairScore]
+
+    @property
+    def psnr(self) -> float:
+        return fmean(score.psnr for score in self.pairs)
+
+    @property
+    def ssim(self) -> float:
+        return fmean(score.ssim for score in self.pairs)
+
+
+def score_pairs(restore: Callable[[Rgb8], Rgb8], pairs: Iterable[Pair]) -> Fidelity:
+    """Restore each degraded photo and compare it with its reference; brightness is not matched."""
+    scores = []
+    for pair in pairs:
+        degraded, reference = read_pair(pair)
+        restored = restore(degraded)
+        try:
+            similarity = ssim(restored, reference)
+        except ValueError as error:
+            raise UnmurkError(f"{pair.degraded}: {error}") from error
+        scores.append(PairScore(str(pair.degraded), psnr(restored, reference), similarity))
+    return Fidelity(scores)
