@@ -13,7 +13,9 @@ from unmurk.cli.console import messages_to_stderr
 from unmurk.errors import UnmurkError, UsageError
 
 # Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = (
+    "train",
+)
 
 log = logging.getLogger("unmurk")
 

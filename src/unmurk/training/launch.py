@@ -32,7 +32,7 @@ def train(
     changes: Mapping[str, Any] | None = None,
     resume: bool = False,
     device: str = "auto",
-    watch: Watcher = lambda progress, row: None,
+    watch: Watcher = lambda *_: None,
 ) -> Row:
     """Train into the folder `run`, leaving `model.onnx` there, and return its validation scores.
 

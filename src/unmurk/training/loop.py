@@ -21,8 +21,8 @@ from unmurk.training.task import Task
 CHECKPOINT_SECONDS = 60
 _STEPS_BETWEEN_GPU_READS = 8  # reading a loss makes the host wait for the GPU
 
-# Called with the share of the run that is done, and the latest validation if there is one.
-Watcher: TypeAlias = Callable[[float, Row | None], None]
+# Called with the steps taken, the share of the run that is done, and the latest validation.
+Watcher: TypeAlias = Callable[[int, float, Row], None]
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Loop:
             is_cpu = self._task.device.type == "cpu"
             if is_due or is_cpu or state.step % _STEPS_BETWEEN_GPU_READS == 0:
                 self._note(losses)
-                watch(state.progress, state.history[-1] if state.history else None)
+                watch(state.step, state.progress, state.history[-1] if state.history else {})
             if is_due:
                 self._validate()
             if is_due or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
