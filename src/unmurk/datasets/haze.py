@@ -7,6 +7,9 @@ Written once for NumPy and PyTorch: photos are [N,3,H,W] in 0..1, depths [N,1,H,
 import math
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from unmurk.datasets.dice import Array, Dice
 
 # Optical depth, β·depth, of the far ground at densities 0 and 1.
@@ -14,6 +17,7 @@ THINNEST, THICKEST = 0.25, 6.0
 # The nearest point stays visible, however thick the fog.
 MOST_NEAR_DEPTH = 1.5
 DEFAULT_DENSITY = (0.3, 0.9)
+NATURAL_SHARE = 0.75
 
 
 class Weather(NamedTuple):
@@ -32,24 +36,31 @@ def add_haze(
     clear: Array, depth: Array, dice: Dice, density: tuple[float, float] = DEFAULT_DENSITY
 ) -> Array:
     """Haze each photo, at a density drawn from the range: 0 is a faint veil, 1 is thick fog."""
-    return draw_weather(depth, dice, density).cover(clear)
+    natural = dice.uniform(0, 1, (depth.shape[0], 1, 1, 1)) < NATURAL_SHARE
+    return draw_weather(depth, dice, density, natural).cover(clear)
 
 
-def draw_weather(
-    depth: Array,
+def haze_photo(
+    rgb: NDArray[np.uint8],
+    depth: NDArray[np.float32],
     dice: Dice,
     density: tuple[float, float] = DEFAULT_DENSITY,
-    plain_share: float = 0.25,
-) -> Weather:
+) -> NDArray[np.uint8]:
+    """`add_haze` for one photo [H,W,3] and its depth [H,W]."""
+    clear = rgb.transpose(2, 0, 1)[None] / np.float32(255)
+    hazy = add_haze(clear, depth[None, None], dice, density)[0].transpose(1, 2, 0)
+    return np.ascontiguousarray(np.rint(hazy * 255), np.uint8)
+
+
+def draw_weather(depth: Array, dice: Dice, density: tuple[Array, Array], natural: Array) -> Weather:
     """Draw each photo's weather.
 
-    About `plain_share` of them get the textbook kind: even, grey and bright. The others are
-    patchy, tinted and often dim, as fog on a road is.
+    Where `natural` [N,1,1,1] is true it is patchy, tinted and often dim, as fog on a road is.
+    Elsewhere it is the textbook kind: even, grey and bright.
     """
     xp = dice.xp
     each = (depth.shape[0], 1, 1, 1)
     each_channel = (depth.shape[0], 3, 1, 1)
-    natural = dice.uniform(0, 1, each) >= plain_share
 
     far = THINNEST * xp.exp(dice.uniform(*density, each) * math.log(THICKEST / THINNEST))
     nearness = dice.uniform(0, 1, each)
@@ -58,12 +69,12 @@ def draw_weather(
     distance = depth.clip(1e-4, 1) ** dice.uniform(0.8, 1.8, each)
     # Outdoors the horizon is many times farther than the middle distance, and the sky is all fog.
     distance = distance + natural * dice.uniform(-1, 4, each).clip(0, 4) * distance**4
-    patches = 1 + natural * dice.uniform(0, 0.3, each) * _swell(depth, dice, cycles=1.5)
+    patches = 1 + natural * dice.uniform(0, 0.3, each) * swell(depth, dice, cycles=1.5)
     transmission = xp.exp(-(near + (far - near) * distance) * patches)
 
     # Fog is lit from above, and brighter towards the sun.
     height = 0.5 - dice.ramp(depth.shape[2]).reshape(1, 1, -1, 1)
-    glow = dice.uniform(-0.05, 0.3, each) * height + 0.07 * _swell(depth, dice, cycles=0.7)
+    glow = dice.uniform(-0.05, 0.3, each) * height + 0.07 * swell(depth, dice, cycles=0.7)
     tint = _tint(dice, each_channel, 0.03)
     airlight = (dice.uniform(0.78, 1.0, each) * xp.exp(natural * (glow + tint))).clip(0, 1)
 
@@ -78,7 +89,7 @@ def _tint(dice: Dice, shape: tuple[int, ...], spread: float) -> Array:
     return spread * (dice.normal((shape[0], 1, 1, 1)) * red_to_blue + 0.3 * dice.normal(shape))
 
 
-def _swell(like: Array, dice: Dice, cycles: float) -> Array:
+def swell(like: Array, dice: Dice, cycles: float) -> Array:
     """A smooth random field within ±1, with up to `cycles` waves across the photo."""
     count, _, height, width = like.shape
     waves = 3

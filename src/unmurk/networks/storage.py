@@ -26,6 +26,8 @@ OPSET = 18
 
 # A file names its architecture, never a module: opening one runs no code but ours.
 ARCHITECTURES: dict[str, str] = {
+    "cut": "unmurk.networks.cut:ResnetGenerator",
+    "dehazer": "unmurk.networks.dehazer:Dehazer",
     "diie": "unmurk.networks.diie:Diie",
     "lowlight": "unmurk.networks.lowlight:Lowlight",
     "yolov9": "unmurk.networks.yolo:YoloV9",

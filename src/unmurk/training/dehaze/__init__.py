@@ -1,0 +1,1 @@
+"""Training dehazers: from pairs, from unpaired folders, or from both."""

@@ -1,0 +1,97 @@
+"""Training pairs made on the device from clear photos and their depth."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unmurk.datasets.haze import Weather, draw_weather, swell
+from unmurk.datasets.jpeg import compress
+from unmurk.training.dice import TorchDice
+
+# What lies behind thicker fog than this is lost in noise, so the target keeps the rest of the fog.
+LEAST_RECOVERED = 0.22
+# The share, in stops, of a day's dimness and colour that the target keeps.
+MOOD = 0.4
+NATURAL_SHARE = 0.62
+
+
+def random_views(photos: Tensor, side: int, least_zoom: float, dice: TorchDice) -> Tensor:
+    """A random, maybe mirrored, part of each uint8 photo [N,C,H,W], as [N,C,side,side] in 0..1."""
+    count = len(photos)
+    extent = dice.uniform(least_zoom, 1, (count, 2, 1))
+    centre = dice.uniform(-1, 1, (count, 2, 1)) * (1 - extent)
+    places = centre + extent * (2 * dice.ramp(side) - 1)
+    across = places[:, :1] * (1 - 2 * dice.chance(0.5, (count, 1, 1)).float())
+    grid = torch.stack(torch.broadcast_tensors(across, places[:, 1:].mT), 3)
+    return functional.grid_sample(photos / 255, grid, align_corners=True)
+
+
+def hazy_pairs(
+    clear: Tensor, depth: Tensor, dice: TorchDice, clear_share: float
+) -> tuple[Tensor, Tensor]:
+    """Inputs and their targets. About `clear_share` of the inputs have no haze to remove."""
+    each = (len(clear), 1, 1, 1)
+    clear, depth = _add_foreground(_vary_look(clear, dice), _vary_depth(depth, dice), dice)
+    weather = _any_weather(depth, dice)
+    left = Weather(
+        (weather.transmission / LEAST_RECOVERED).clamp(max=1), weather.airlight, weather.light**MOOD
+    )
+    glare = _lamp_glare(depth, dice)
+    hazy, target = (1 - (1 - sky.cover(clear)) * (1 - glare) for sky in (weather, left))
+
+    untouched = dice.chance(clear_share, each)
+    hazy, target = (torch.where(untouched, clear, image) for image in (hazy, target))
+    noise = dice.uniform(-0.006, 0.006, each).relu() * dice.normal(tuple(hazy.shape))
+    hazy = hazy + noise
+    compressed = compress(hazy, dice.uniform(0.03, 0.3, each), dice)
+    hazy = torch.where(dice.chance(0.35, each), compressed, hazy)
+    hazy = (hazy.clamp(0, 1) * 255).round() / 255
+    return hazy, torch.where(untouched, hazy, target)
+
+
+def _any_weather(depth: Tensor, dice: TorchDice) -> Weather:
+    """Thin, even haze as over a city, or natural fog up to the thickest."""
+    natural = dice.chance(NATURAL_SHARE, (len(depth), 1, 1, 1))
+    density = (0.25 * natural, 0.6 + 0.4 * natural)
+    return draw_weather(depth, dice, density, natural)
+
+
+def _vary_look(clear: Tensor, dice: TorchDice) -> Tensor:
+    """Foggy days are often drabber than the photos that people keep."""
+    each = (len(clear), 1, 1, 1)
+    grey = clear.mean(1, keepdim=True)
+    vivid = grey + (clear - grey) * dice.uniform(0.35, 1.6, each).clamp(max=1.1)
+    return vivid.clamp(0, 1) ** dice.uniform(0.9, 1.2, each)
+
+
+def _vary_depth(depth: Tensor, dice: TorchDice) -> Tensor:
+    """Keep the network from learning the depth estimate's rules in place of the look of haze."""
+    share = dice.uniform(-0.6, 0.8, (len(depth), 1, 1, 1)).relu()
+    return depth.lerp((0.5 + swell(depth, dice, cycles=1.5)).clamp(0, 1), share)
+
+
+def _add_foreground(clear: Tensor, depth: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
+    """Set the dark shapes of another photo in front of some.
+
+    They stand for poles, trees and roofs: exact, intricate steps in depth, where halos would form.
+    """
+    each = (len(clear), 1, 1, 1)
+    other = clear.roll(1, 0)
+    darkness = dice.uniform(0.15, 0.45, each) - functional.avg_pool2d(other.mean(1, True), 3, 1, 1)
+    region = swell(depth, dice, cycles=1.5) - 0.1
+    cover = (torch.minimum(darkness, region) * 40).clamp(0, 1) * dice.chance(0.3, each)
+    return clear.lerp(other, cover), depth * (1 - cover * dice.uniform(0.4, 1, each))
+
+
+def _lamp_glare(like: Tensor, dice: TorchDice) -> Tensor:
+    """Headlights and the sun: brighter than the airlight, and not to be blown up further."""
+    count, _, height, width = like.shape
+    lamps = (count, 1, 3, 1)
+    radius = dice.uniform(0.08, 0.35, lamps) ** 2
+
+    def bell(length: int) -> Tensor:
+        return torch.exp(-((dice.ramp(length) - dice.uniform(0, 1, lamps)) / radius).square())
+
+    glow = (bell(height) * dice.uniform(0.2, 1.3, lamps)).mT @ bell(width)
+    colour = 1 - dice.uniform(0, 0.6, (count, 1, 1, 1)) * dice.ramp(3).reshape(1, 3, 1, 1)
+    return (glow * colour).clamp(max=1) * dice.chance(0.2, (count, 1, 1, 1))
