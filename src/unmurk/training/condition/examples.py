@@ -1,0 +1,100 @@
+"""Labelled examples for the condition check, from folders of fine, dark and hazy photos."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from unmurk.datasets.darkness import darken
+from unmurk.datasets.depth import estimate_depth
+from unmurk.datasets.dice import NumpyDice
+from unmurk.datasets.haze import add_haze
+from unmurk.media.photos import read_rgb
+from unmurk.restoration.condition import SIDE, sample
+from unmurk.restoration.filters import Map, resize, shrink
+from unmurk.training.condition import lookalikes
+
+Rgb: TypeAlias = NDArray[np.uint8]
+
+EITHER = math.nan  # no loss: people would disagree
+# Mean levels between which a photo may be called dark or not.
+SURELY_DARK, SURELY_LIT = 0.19, 0.27
+
+
+class Example(NamedTuple):
+    kind: str
+    pixels: Rgb
+    dark: float
+    hazy: float
+
+
+def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]:
+    """Each photo as it is, darkened, hazed, and worked into lookalikes."""
+    dice = NumpyDice(int(random.integers(2**31)))
+    for photo in map(_read, paths):
+        if photo.mean() / 255 < SURELY_DARK:
+            continue
+        for _ in range(6):
+            view = _view(photo, random)
+            yield Example("fine", view, 0 if view.mean() / 255 > SURELY_DARK else EITHER, 0)
+
+        square = resize(photo, lookalikes.SIDE, lookalikes.SIDE)
+        for index in random.choice(len(lookalikes.MAKERS), 2, replace=False):
+            maker = lookalikes.MAKERS[index]
+            made = _to_bytes(maker(random, square / np.float32(255)))
+            yield Example(maker.__name__, sample(made), 0, 0)
+
+        clear = sample(photo).transpose(2, 0, 1)[None] / np.float32(255)
+        depth = resize(estimate_depth(square), SIDE, SIDE)[None, None]
+        hazed = [add_haze(clear, depth, dice, density=(0.25, 1)) for _ in range(3)]
+        for picture in hazed[:2]:
+            view = _to_bytes(picture[0].transpose(1, 2, 0))
+            yield Example("hazed", view, _darkness_by_level(view), 1)
+        for source, hazy in ((clear, 0), (hazed[2], EITHER)):
+            view = _to_bytes(darken(source, dice)[0].transpose(1, 2, 0))
+            yield Example("darkened", view, _darkness_by_level(view) or EITHER, hazy)
+
+
+def dark_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]:
+    for photo in map(_read, paths):
+        for _ in range(3):
+            view = _view(photo, random)
+            yield Example("dark", view, 1 if view.mean() / 255 < SURELY_LIT else EITHER, 0)
+
+
+def hazy_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]:
+    """Real haze is scarce, so each photo is seen at many exposures and saturations."""
+    for photo in map(_read, paths):
+        for _ in range(30):
+            view = _view(photo, random) / np.float32(255)
+            grey = view.mean(2, keepdims=True)
+            view = (grey + (view - grey) * random.uniform(0.4, 1.3)).clip(0)
+            varied = _to_bytes(view ** random.uniform(0.75, 1.15) * random.uniform(0.65, 1.08))
+            yield Example("hazy", varied, _darkness_by_level(varied), 1)
+
+
+def _read(path: Path) -> Rgb:
+    return shrink(read_rgb(path), 640)
+
+
+def _view(photo: Rgb, random: Generator) -> Rgb:
+    """The sample of a random, maybe mirrored, part."""
+    size = np.array(photo.shape[:2])
+    extent = np.ceil(size * random.uniform(0.6, 1.1, 2).clip(max=1)).astype(int)
+    top, left = random.integers(size - extent + 1)
+    return sample(
+        photo[top : top + extent[0], left : left + extent[1]][:, :: random.choice([1, -1])]
+    )
+
+
+def _to_bytes(picture: Map) -> Rgb:
+    return np.rint(picture.clip(0, 1) * 255).astype(np.uint8)
+
+
+def _darkness_by_level(view: Rgb) -> float:
+    level = view.mean() / 255
+    return 1 if level < SURELY_DARK else 0 if level > SURELY_LIT else EITHER
