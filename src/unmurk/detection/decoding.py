@@ -1,6 +1,7 @@
 """From a YOLO's raw output to detections: thresholding and non-maximum suppression."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,6 +12,15 @@ from unmurk.detection.letterbox import Placement
 
 MAX_DETECTIONS = 300
 _MAX_CANDIDATES = 3000
+
+
+class Selection(NamedTuple):
+    """Which detections to keep; `decode` says what each means."""
+
+    conf: float
+    iou: float
+    wanted: Sequence[int] | None
+    every_class: bool
 
 
 def decode(
@@ -44,10 +54,18 @@ def decode(
     centre, half = output[:2, anchor].T, output[2:4, anchor].T / 2
     xyxy = placement.to_source(np.hstack([centre - half, centre + half]))
     found = Detections(xyxy, scores[class_id, anchor], class_id, class_names)
-    return suppress(found[(xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)], iou)
+    return _suppress(found[_has_area(xyxy)], iou)
 
 
-def suppress(found: Detections, iou: float) -> Detections:
+def select(found: Detections, selection: Selection) -> Detections:
+    """Filter and sort what a detector that needs no suppression has found."""
+    keep = (found.confidence >= selection.conf) & _has_area(found.xyxy)
+    if selection.wanted is not None:
+        keep &= np.isin(found.class_id, selection.wanted)
+    return _most_confident(found[keep])
+
+
+def _suppress(found: Detections, iou: float) -> Detections:
     """Drop each box that overlaps a more confident one of its class by more than `iou`."""
     xywh = found.xyxy.astype(np.float64)
     xywh[:, 2:] -= xywh[:, :2]
@@ -56,5 +74,12 @@ def suppress(found: Detections, iou: float) -> Detections:
         rows = np.flatnonzero(found.class_id == class_id)
         kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), found.confidence[rows].tolist(), 0.0, iou)
         keep[rows[list(kept)]] = True
-    order = np.argsort(-found.confidence, kind="stable")
-    return found[order[keep[order]][:MAX_DETECTIONS]]
+    return _most_confident(found[keep])
+
+
+def _has_area(xyxy: NDArray[np.float32]) -> NDArray[np.bool_]:
+    return np.asarray((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
+
+
+def _most_confident(found: Detections) -> Detections:
+    return found[np.argsort(-found.confidence, kind="stable")[:MAX_DETECTIONS]]

@@ -67,7 +67,7 @@ class Detections:
         )
 
     def to_supervision(self) -> "supervision.Detections":
-        with needs_extra("track"):
+        with needs_extra("supervision"):
             import supervision
 
         return supervision.Detections(

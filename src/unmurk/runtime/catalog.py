@@ -47,6 +47,13 @@ BUILT_IN = {
             "research only, as RESIDE is",
         ),
         BuiltIn("dcp", "dehaze", "dark channel prior", "none", "MIT", classical=True),
+        BuiltIn(
+            "detect",
+            "detect",
+            "the default detector, for day, night and fog",
+            "ExDark, COCO, VOC",
+            "non-commercial research only, as ExDark is",
+        ),
     )
 }
 

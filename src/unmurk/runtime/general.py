@@ -4,7 +4,8 @@ import functools
 import importlib.util
 import platform
 import queue
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -36,15 +37,25 @@ def open_session(
     `shape` fixes the first input, which makes OpenVINO faster. `precision` is the lowest that the
     caller accepts: bf16 is used only where the processor has it.
     """
+    with explained(model if isinstance(model, Path) else "the model"):
+        if (backend or default_backend()) == "onnxruntime":
+            return _OnnxRuntimeSession(model)
+        graph = openvino_core().read_model(model)
+        if shape is not None:
+            graph.reshape({0: list(shape)})
+        return OpenVinoSession(compile_graph(graph, precision))
+
+
+@contextmanager
+def explained(name: Path | str, doing: str = "load") -> Iterator[None]:
+    """Turn a runtime's many lines of failure into one that names the model."""
     try:
-        if (backend or default_backend()) == "openvino":
-            return _OpenVinoSession(model, precision, shape)
-        return _OnnxRuntimeSession(model)
-    except ImportError:
+        yield
+    except (ImportError, UnmurkError):
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        name = model if isinstance(model, Path) else "the model"
-        raise UnmurkError(f"{name}: cannot load: {_last_line(error)}") from error
+        last_line = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        raise UnmurkError(f"{name}: cannot {doing}: {last_line}") from error
 
 
 @functools.cache
@@ -53,30 +64,23 @@ def default_backend() -> Backend:
     return "openvino" if on_x86 and importlib.util.find_spec("openvino") else "onnxruntime"
 
 
-def _last_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[-1]
-
-
 @functools.cache
-def _openvino_core() -> Any:
-    return import_openvino().Core()
+def openvino_core() -> Any:
+    core = import_openvino().Core()
+    core.set_property("CPU", {"ENABLE_CPU_PINNING": False})  # decoding shares these cores
+    return core
 
 
-class _OpenVinoSession:
-    def __init__(
-        self, model: Path | bytes, precision: Precision, shape: Sequence[int] | None
-    ) -> None:
-        core = _openvino_core()
-        graph = core.read_model(model)
-        if shape is not None:
-            graph.reshape({0: list(shape)})
-        if "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-            precision = "f32"
-        self._compiled = core.compile_model(
-            graph,
-            "CPU",
-            {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
-        )
+def compile_graph(graph: Any, precision: Precision) -> Any:
+    core = openvino_core()
+    if "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        precision = "f32"
+    return core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+
+
+class OpenVinoSession:
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
         self._names = [output.any_name for output in self._compiled.outputs]
         self._idle_requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 

@@ -21,19 +21,17 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def import_openvino() -> Any:
+def import_openvino(submodule: str | None = None) -> Any:
     """Import OpenVINO without its model converter, the only part that sends events."""
     with _importing:
-        if "openvino" in sys.modules:
-            return importlib.import_module("openvino")
-        modules: dict[str, Any] = sys.modules
-        modules[_CONVERTER] = None  # makes its import fail, which openvino allows for
-        try:
-            openvino: Any = importlib.import_module("openvino")
-        finally:
-            del modules[_CONVERTER]
-        openvino.__getattr__ = _converter_on_request
-        return openvino
+        if "openvino" not in sys.modules:
+            modules: dict[str, Any] = sys.modules
+            modules[_CONVERTER] = None  # makes its import fail, which openvino allows for
+            try:
+                vars(importlib.import_module("openvino"))["__getattr__"] = _converter_on_request
+            finally:
+                del modules[_CONVERTER]
+    return importlib.import_module(f"openvino.{submodule}" if submodule else "openvino")
 
 
 def _converter_on_request(name: str) -> Any:

@@ -23,7 +23,7 @@ from unmurk.media.photos import list_photos
 def find_splits(folder: Path) -> Splits:
     for name in ("Annotations", "annotations", "labels", ""):
         if _xml_files(folder / name):
-            lists = {
+            lists: dict[str, Path | None] = {
                 part: listing
                 for part in ("train", "val", "trainval", "test")
                 if (listing := folder / "ImageSets" / "Main" / f"{part}.txt").is_file()

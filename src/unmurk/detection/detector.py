@@ -1,0 +1,159 @@
+"""Finding objects in a picture: scale it, restore it where that helps, and run a detector."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
+
+from unmurk.detection.class_names import choose_classes
+from unmurk.detection.decoding import Selection
+from unmurk.detection.detections import Detections
+from unmurk.detection.letterbox import STRIDE, Placement, resize
+from unmurk.detection.yolo_file import YoloFile
+from unmurk.errors import UsageError, needs_extra
+from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
+from unmurk.runtime.catalog import find_model
+from unmurk.runtime.wide import Arithmetic
+
+if TYPE_CHECKING:
+    from unmurk.restoration.restorer import Restorer
+
+RestoreMode = Literal["auto", "off", "lowlight", "dehaze"]
+
+DEFAULT_MODEL = "detect"
+MAX_SIZE = 4096
+_HUB_PREFIX = "hf:"
+
+
+class _Model(Protocol):
+    @property
+    def class_names(self) -> Sequence[str]: ...
+
+    def place(self, width: int, height: int) -> Placement: ...
+
+    def find(self, scaled: Rgb8, placement: Placement, selection: Selection) -> Detections: ...
+
+
+class Prepared(NamedTuple):
+    """A picture at the detector's scale, restored."""
+
+    scaled: Rgb8
+    placement: Placement
+
+
+class Detector:
+    """A loaded detector. Any number of threads may call it at once.
+
+    `model` is a built-in name, an ONNX file or `hf:NAME`. Objects less sure than `conf` are
+    dropped, as are boxes that overlap a surer one of their class by more than `iou`. Pictures are
+    scaled to `size` pixels on their long side, unless the model's file fixes its own size.
+    `every_class` lets one box stand for several classes, as mAP is usually measured.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        conf: float = 0.25,
+        iou: float = 0.7,
+        size: int = 640,
+        classes: str | Iterable[str] | None = None,
+        restore: RestoreMode = "auto",
+        device: str = "cpu",
+        arithmetic: Arithmetic = "fastest",
+        every_class: bool = False,
+    ) -> None:
+        for name, value, low, high in (
+            ("conf", conf, 0, 1),
+            ("iou", iou, 0, 1),
+            ("size", size, STRIDE, MAX_SIZE),
+        ):
+            if not low <= value <= high:
+                raise UsageError(f"{name} must lie in {low}..{high}, not {value}")
+        for name, choice, choices in (
+            ("restore", restore, get_args(RestoreMode)),
+            ("arithmetic", arithmetic, get_args(Arithmetic)),
+        ):
+            if choice not in choices:
+                raise UsageError(f"{name} must be one of {', '.join(choices)}, not {choice!r}")
+        self._model = _open_model(model or DEFAULT_MODEL, int(size), arithmetic)
+        self.class_names = tuple(self._model.class_names)
+        wanted = None if classes is None else choose_classes(classes, self.class_names)
+        self._selection = Selection(conf, iou, wanted, every_class)
+        self._restore, self._device = restore, device
+
+    def __call__(self, image: ImageLike) -> Detections:
+        """The objects in an RGB array, a PIL image or a photo's path."""
+        return self.finish(self.prepare(to_rgb8(image)))
+
+    @property
+    def restorer(self) -> "Restorer | None":
+        """What makes the picture that boxes are drawn on; None when restoring is off."""
+        return None if self._restore == "off" else _restorer(self._restore, self._device)
+
+    def input_size(self, width: int, height: int) -> tuple[int, int]:
+        """The width and height that a picture of this size is scaled to."""
+        return self._model.place(width, height).scaled
+
+    def prepare(self, rgb: Rgb8, source_size: tuple[int, int] | None = None) -> Prepared:
+        """The first half of a call, which a pipeline can run beside the second.
+
+        With `source_size`, `rgb` is a scaled copy of a picture of that width and height.
+        """
+        placement = self._model.place(*(source_size or (rgb.shape[1], rgb.shape[0])))
+        scaled = resize(rgb, placement.scaled)
+        if self._restore in ("lowlight", "dehaze"):
+            scaled = to_rgb8(_restorer(self._restore, self._device)(scaled))
+        return Prepared(scaled, placement)
+
+    def finish(self, prepared: Prepared) -> Detections:
+        return self._model.find(prepared.scaled, prepared.placement, self._selection)
+
+
+def detect(
+    image: ImageLike,
+    conf: float = 0.25,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    restore: RestoreMode = "auto",
+    iou: float = 0.7,
+    size: int = 640,
+    classes: str | Iterable[str] | None = None,
+    device: str = "cpu",
+) -> Detections:
+    """The objects in an RGB array, a PIL image or a photo's path. Models stay loaded.
+
+    Boxes are in the pixels of the upright picture. See `Detector` for the options.
+    """
+    return Detector(
+        model, conf=conf, iou=iou, size=size, classes=classes, restore=restore, device=device
+    )(image)
+
+
+def _open_model(model: str | os.PathLike[str], size: int, arithmetic: Arithmetic) -> _Model:
+    if isinstance(model, str) and model.startswith(_HUB_PREFIX):
+        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size)
+    path = find_model(model).absolute()
+    status = path.stat()
+    return _open_file(path, (status.st_mtime_ns, status.st_size), size, arithmetic)
+
+
+@functools.lru_cache(maxsize=4)
+def _open_file(path: Path, _version: object, size: int, arithmetic: Arithmetic) -> _Model:
+    return YoloFile(path, size, arithmetic)
+
+
+@functools.lru_cache(maxsize=2)
+def _open_from_hub(name: str, size: int) -> _Model:
+    with needs_extra("hf"):
+        from unmurk.networks.hub_detector import HubDetector
+
+    return HubDetector(name, size)
+
+
+@functools.cache
+def _restorer(mode: RestoreMode, device: str) -> "Restorer":
+    from unmurk.restoration.restorer import Restorer
+
+    return Restorer(mode, device=device)

@@ -1,0 +1,114 @@
+"""A YOLO in an ONNX file: one of ours, or a YOLOv8, 9 or 11 that another tool exported."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unmurk.detection.class_names import COCO_CLASSES
+from unmurk.detection.decoding import Selection, decode, select
+from unmurk.detection.detections import Detections
+from unmurk.detection.letterbox import Placement, pad, place
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.runtime.model_file import read_info, read_model
+from unmurk.runtime.wide import Arithmetic, WideNetwork
+
+_CAMERA_SHAPES = ((16, 9), (4, 3))
+_FLOAT16 = 10  # in onnx.proto
+
+
+@dataclass(frozen=True)
+class _Interface:
+    class_names: tuple[str, ...]
+    canvas: tuple[int, int] | None = None
+    """The (width, height) that the graph is fixed to, if it is."""
+    input_type: type = np.float32
+    suppresses: bool = False
+    """The graph ends with its own NMS: rows of a box, a confidence and a class."""
+
+
+class YoloFile:
+    def __init__(self, path: Path, size: int, arithmetic: Arithmetic = "fastest") -> None:
+        self._path, self._interface = path, _read_interface(path)
+        self.class_names = self._interface.class_names
+        self._room = self._interface.canvas or size
+        self._usual_canvases = {self.place(*shape).canvas for shape in _CAMERA_SHAPES}
+        self._network: Callable[..., NDArray[np.float32]] = WideNetwork(
+            path, arithmetic, self._interface.input_type
+        )
+
+    def place(self, width: int, height: int) -> Placement:
+        return place(width, height, self._room)
+
+    def find(
+        self, scaled: NDArray[np.uint8], placement: Placement, selection: Selection
+    ) -> Detections:
+        usual = placement.canvas in self._usual_canvases
+        output = self._network(pad(scaled, placement), usual_size=usual)
+        if self._interface.suppresses:
+            xyxy = placement.to_source(output[:, :4])
+            class_id = output[:, 5].astype(np.int64)
+            return select(Detections(xyxy, output[:, 4], class_id, self.class_names), selection)
+        if output.ndim != 2 or len(output) != 4 + len(self.class_names):
+            raise _not_a_yolo(self._path)
+        return decode(output, placement, self.class_names, **selection._asdict())
+
+
+def _not_a_yolo(path: Path) -> UnmurkError:
+    return UnmurkError(
+        f"{path}: not a YOLOv8, 9 or 11 detector, "
+        "which takes [1, 3, H, W] and gives [1, 4 + classes, anchors]"
+    )
+
+
+def _read_interface(path: Path) -> _Interface:
+    info = read_info(path)
+    if info is None:
+        return _read_foreign_interface(path)
+    if info.task != "detect":
+        raise UsageError(f"{path}: a {info.task} model, not a detector")
+    return _Interface(info.class_names)
+
+
+def _read_foreign_interface(path: Path) -> _Interface:
+    model = read_model(path)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if metadata.get("task", "detect") != "detect":
+        raise UnmurkError(f"{path}: a {metadata['task']} model, not a detector")
+    if not model.graph.input or not model.graph.output:
+        raise _not_a_yolo(path)
+    taken, given = (port[0].type.tensor_type for port in (model.graph.input, model.graph.output))
+    shape, result = ([axis.dim_value for axis in port.shape.dim] for port in (taken, given))
+    if len(shape) != 4 or shape[1] != 3 or len(result) != 3:
+        raise _not_a_yolo(path)
+    if shape[0] > 1:
+        raise UnmurkError(f"{path}: is fixed to batches of {shape[0]}; export it with batch=1")
+    suppresses = metadata.get("end2end") == "True" or "'nms': True" in metadata.get("args", "")
+    if not suppresses and 0 < result[2] < result[1]:  # YOLOv5 and 7 put the anchors first
+        raise _not_a_yolo(path)
+    return _Interface(
+        _class_names(path, metadata.get("names"), 0 if suppresses else result[1] - 4),
+        canvas=(shape[3], shape[2]) if min(shape[2:]) > 0 else None,
+        input_type=np.float16 if taken.elem_type == _FLOAT16 else np.float32,
+        suppresses=suppresses,
+    )
+
+
+def _class_names(path: Path, stored: str | None, count: int) -> tuple[str, ...]:
+    """From the file's metadata, else from a label file beside it, else COCO's if there are 80."""
+    label_file = path.with_suffix(".txt")
+    try:
+        if stored:
+            names = ast.literal_eval(stored)
+            return tuple(str(names[index]) for index in range(len(names)))
+        if label_file.is_file():
+            lines = label_file.read_text("utf-8-sig").splitlines()
+            return tuple(line.strip() for line in lines if line.strip())
+    except (OSError, SyntaxError, ValueError, LookupError, TypeError) as error:
+        raise UnmurkError(f"{path if stored else label_file}: unreadable class names") from error
+    if count != len(COCO_CLASSES):
+        raise UnmurkError(f"{path}: names no classes; list them in {label_file.name}, one a line")
+    return COCO_CLASSES

@@ -1,0 +1,162 @@
+"""Rewriting an OpenVINO graph so that its convolutions run on 8-bit integers.
+
+Each tensor that feeds convolutions is rounded to whole steps, with a step for every channel. It
+passes through concatenation, slicing and pooling in that form, and the convolution that reads it
+takes the steps into its own weights. Everything else, attention included, stays in float.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unmurk.runtime.quiet import import_openvino
+
+LEVELS = 256
+METADATA_KEY = "unmurk.int8"
+FORMAT_VERSION = 1
+
+_CONVOLUTIONS = ("Convolution", "GroupConvolution")
+_MOVERS = ("AvgPool", "Concat", "Interpolate", "MaxPool", "Slice", "Split", "VariadicSplit")
+_FEATURE_MAKERS = ("Add", "Multiply", "Parameter", "Relu", "Swish")
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The values that a rounded tensor can take: `(level - zero) * steps[channel]`."""
+
+    steps: NDArray[np.float32]
+    zero: int
+
+
+def grids_to_text(grids: Mapping[str, Grid]) -> str:
+    tensors = {
+        name: {"zero": grid.zero, "steps": [float(f"{step:.4g}") for step in grid.steps]}
+        for name, grid in grids.items()
+    }
+    return json.dumps({"format_version": FORMAT_VERSION, "tensors": tensors}, separators=(",", ":"))
+
+
+def grids_from_text(text: str) -> dict[str, Grid]:
+    """Empty for a later format: the model then runs in float."""
+    stored = json.loads(text)
+    return {
+        name: Grid(np.array(grid["steps"], np.float32), grid["zero"])
+        for name, grid in (
+            stored["tensors"] if stored["format_version"] <= FORMAT_VERSION else {}
+        ).items()
+    }
+
+
+class Plan:
+    """Which parts of a graph can run on integers. It folds the graph's constants first."""
+
+    def __init__(self, graph: Any) -> None:
+        openvino = import_openvino("passes")
+        manager = openvino.Manager()
+        manager.register_pass(openvino.ConstantFolding())
+        manager.run_passes(graph)
+        self._graph = graph
+        self.tensors: dict[str, Any] = {}
+        """The tensors to round, by name."""
+        self.joined: set[str] = set()
+        """Those that are concatenated with others, and so must share their zero."""
+        self._integer_nodes: set[str] = set()
+        for node in graph.get_ordered_ops():
+            if node.get_type_name() in _CONVOLUTIONS and _is_constant(node.input_value(1)):
+                source = node.input_value(0).get_node()
+                if source.get_type_name() in _FEATURE_MAKERS + _MOVERS:
+                    self._integer_nodes.add(node.get_name())
+                    self._trace_back(node.input_value(0), joined=False)
+
+    def _trace_back(self, tensor: Any, *, joined: bool) -> None:
+        node = tensor.get_node()
+        if not _moves_whole_channels(node):
+            self.tensors[tensor.any_name] = tensor
+            self.joined |= {tensor.any_name} if joined else set()
+            return
+        self._integer_nodes.add(node.get_name())
+        joins = node.get_type_name() == "Concat"
+        for source in node.input_values() if joins else [node.input_value(0)]:
+            self._trace_back(source, joined=joined or joins)
+
+    def apply(self, grids: Mapping[str, Grid], *, weight_bits: int = 8) -> None:
+        """Rewrite the graph in place. `grids` has an entry for each of `tensors`."""
+        ops = import_openvino("opset13")
+        nodes = self._graph.get_ordered_ops()
+        steps = {
+            _key(_round(t, grids[name])): grids[name].steps for name, t in self.tensors.items()
+        }
+        for node in nodes:
+            rounded = [port for port in node.inputs() if _key(port.get_source_output()) in steps]
+            incoming = [steps[_key(port.get_source_output())] for port in rounded]
+            if node.get_name() in self._integer_nodes:
+                if node.get_type_name() in _CONVOLUTIONS:
+                    _round_weights(node, incoming[0], weight_bits)
+                else:
+                    moved = _move_steps(node, np.concatenate(incoming))
+                    steps |= zip(map(_key, node.outputs()), moved, strict=False)
+            elif node.get_type_name() != "ShapeOf":
+                for port, step in zip(rounded, incoming, strict=True):
+                    restored = ops.multiply(port.get_source_output(), _by_channel(step))
+                    port.replace_source_output(restored.output(0))
+        self._graph.validate_nodes_and_infer_types()
+
+
+def _key(tensor: Any) -> tuple[str, int]:
+    return tensor.get_node().get_name(), tensor.get_index()
+
+
+def _is_constant(tensor: Any) -> bool:
+    return bool(tensor.get_node().get_type_name() == "Constant")
+
+
+def _by_channel(values: NDArray[Any]) -> NDArray[np.float32]:
+    return values.astype(np.float32).reshape(1, -1, 1, 1)
+
+
+def _moves_whole_channels(node: Any) -> bool:
+    kind = node.get_type_name()
+    if kind == "Concat":
+        return bool(node.get_attributes()["axis"] == 1)
+    if kind in ("Slice", "Split", "VariadicSplit"):
+        settings = node.input_values()[1:]
+        if not all(map(_is_constant, settings)):
+            return False
+        axes = settings[-1 if kind == "Slice" else 0].get_node().data
+        return bool(axes.ravel().tolist() == [1])
+    return kind in _MOVERS
+
+
+def _move_steps(node: Any, steps: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    """The steps of each of a mover's outputs."""
+    if node.get_type_name() == "Slice":
+        return [steps[slice(*(value.get_node().data.item() for value in node.input_values()[1:4]))]]
+    if node.get_type_name() in ("Split", "VariadicSplit"):
+        widths = [output.partial_shape[1].get_length() for output in node.outputs()]
+        return np.split(steps, np.cumsum(widths)[:-1])
+    return [steps]
+
+
+def _round(tensor: Any, grid: Grid) -> Any:
+    """Make every reader of `tensor` read it in whole steps."""
+    readers = tensor.get_target_inputs()
+    low, high = np.float32(-grid.zero), np.float32(LEVELS - 1 - grid.zero)
+    limits = _by_channel(low * grid.steps), _by_channel(high * grid.steps), low, high
+    rounded = import_openvino("opset13").fake_quantize(tensor, *limits, LEVELS).output(0)
+    for reader in readers:
+        reader.replace_source_output(rounded)
+    return rounded
+
+
+def _round_weights(node: Any, input_steps: NDArray[np.float32], bits: int) -> None:
+    ops = import_openvino("opset13")
+    weights = node.input_value(1).get_node().data  # [groups,] outputs, inputs, height, width
+    weights = weights * input_steps.reshape(*weights.shape[:-4], 1, -1, 1, 1)
+    largest = np.abs(weights).max(axis=(-3, -2, -1), keepdims=True)
+    step = np.maximum(largest, 1e-12) / np.float32(2 ** (bits - 1) - 1)
+    whole = ops.constant(np.rint(weights / step).astype(np.int8))
+    node.input(1).replace_source_output(ops.multiply(ops.convert(whole, "f32"), step).output(0))

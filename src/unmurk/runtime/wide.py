@@ -1,0 +1,132 @@
+"""Running a wide network on 8-bit pictures, the fastest way that this host has.
+
+On OpenVINO that is int8 for a calibrated model, else bf16 or f32. Compiled graphs are cached.
+"""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unmurk.errors import UnmurkError
+from unmurk.files import cache_folder, whole_file
+from unmurk.runtime import int8
+from unmurk.runtime.general import (
+    OpenVinoSession,
+    Session,
+    compile_graph,
+    default_backend,
+    explained,
+    open_session,
+    openvino_core,
+)
+from unmurk.runtime.model_file import read_bytes, read_model
+from unmurk.runtime.quiet import import_openvino
+
+Arithmetic = Literal["fastest", "bf16", "f32"]
+Size = tuple[int, int]
+
+_CACHED_GRAPHS = 24
+
+
+class WideNetwork:
+    """An ONNX file whose input is RGB `[1, 3, H, W]` in 0..1. Threads may share it."""
+
+    def __init__(
+        self, path: Path, arithmetic: Arithmetic = "fastest", input_type: type = np.float32
+    ) -> None:
+        self._path, self._arithmetic, self._input_type = path, arithmetic, input_type
+        self._sessions: dict[Size | None, Callable[[NDArray[np.uint8]], dict[str, Any]]] = {}
+        self._opening = threading.Lock()
+
+    def __call__(self, rgb: NDArray[np.uint8], *, usual_size: bool = False) -> NDArray[np.float32]:
+        """The first output, without its batch axis, for `rgb` [H, W, 3].
+
+        A `usual_size` gets a graph of its own, which is faster than the one for every size.
+        """
+        on_openvino = default_backend() == "openvino"
+        size = (rgb.shape[0], rgb.shape[1]) if usual_size and on_openvino else None
+        with self._opening, explained(self._path):
+            if size not in self._sessions:
+                self._sessions[size] = self._open_openvino(size) if on_openvino else self._open()
+        with explained(self._path, "run"):
+            outputs = self._sessions[size](rgb[None])
+        return np.asarray(next(iter(outputs.values()))[0], np.float32)
+
+    def _open(self) -> Callable[[NDArray[np.uint8]], dict[str, Any]]:
+        session = open_session(self._path)
+        return lambda batch: session(to_planes(batch).astype(self._input_type, copy=False))
+
+    def _open_openvino(self, size: Size | None) -> Session:
+        core, content = openvino_core(), read_bytes(self._path)
+        host = [
+            core.get_property("CPU", k) for k in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
+        key = hashlib.sha256(content)
+        key.update(repr((size, self._arithmetic, host, import_openvino().__version__)).encode())
+        for rewriting_code in (__file__, int8.__file__):
+            key.update(Path(rewriting_code).read_bytes())
+        cached = cache_folder() / "openvino" / f"{key.hexdigest()[:32]}.blob"
+        # A cache that is missing, damaged or read-only costs time, nothing else.
+        with contextlib.suppress(OSError, RuntimeError):
+            return OpenVinoSession(core.import_model(_checked(cached.read_bytes()), "CPU"))
+        compiled = self._compile(core.read_model(content), size)
+        with contextlib.suppress(OSError, UnmurkError):
+            _store(compiled.export_model().getvalue(), cached)
+        return OpenVinoSession(compiled)
+
+    def _compile(self, graph: Any, size: Size | None) -> Any:
+        graph.reshape([1, 3, *(size or (-1, -1))])
+        metadata = {entry.key: entry.value for entry in read_model(self._path).metadata_props}
+        if self._arithmetic == "fastest" and int8.METADATA_KEY in metadata:
+            grids, plan = int8.grids_from_text(metadata[int8.METADATA_KEY]), int8.Plan(graph)
+            if plan.tensors.keys() <= grids.keys():
+                plan.apply(grids, weight_bits=8 if _has_integer_dot_product() else 7)
+                return compile_graph(_taking_pixels(graph), "f32")
+        return compile_graph(_taking_pixels(graph), "f32" if self._arithmetic == "f32" else "bf16")
+
+
+def to_planes(batch: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """`[N, H, W, 3]` as a network takes it."""
+    planes = np.ascontiguousarray(batch.transpose(0, 3, 1, 2))
+    return np.multiply(planes, 1 / 255, dtype=np.float32)
+
+
+def _taking_pixels(graph: Any) -> Any:
+    """`graph` with `to_planes` fused into it."""
+    openvino = import_openvino()
+    editor = openvino.preprocess.PrePostProcessor(graph)
+    entry = editor.input()
+    entry.tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+    entry.model().set_layout(openvino.Layout("NCHW"))
+    entry.preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
+    return editor.build()
+
+
+def _has_integer_dot_product() -> bool:
+    """Without VNNI, x86 adds products in 16 bits, which 8-bit weights overflow."""
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    return bool(features.get("avx512vnni") or features.get("avxvnni"))
+
+
+def _store(blob: bytes, path: Path) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(hashlib.sha256(blob).digest() + blob)
+    by_age = sorted(path.parent.glob("*.blob"), key=lambda file: file.stat().st_mtime)
+    for old in by_age[:-_CACHED_GRAPHS]:
+        old.unlink()
+
+
+def _checked(stored: bytes) -> bytes:
+    """OpenVINO would load damaged weights without a word."""
+    digest, blob = stored[:32], stored[32:]
+    if hashlib.sha256(blob).digest() != digest:
+        raise OSError("damaged")
+    return blob
