@@ -44,7 +44,7 @@ def darken(
     clear: Array,
     dice: Dice,
     *,
-    stops: tuple[float, float] = (1.5, 7.0),
+    stops: tuple[Array, Array] = (1.5, 7.0),
     noise: float = 1.0,
     unevenness: float = 1.0,
     jpeg: float = 0.5,
@@ -80,7 +80,7 @@ def record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: fl
     black = 0.012 * dice.uniform(-0.8, 1, each) ** 5
     pixels = (curve.to_pixels(light) * (1 - black) + black).clip(0, 1)
     if jpeg:
-        compressed = compress(pixels, 2 ** dice.uniform(-3.5, -0.7, each), dice)
+        compressed = compress(pixels, dice.uniform(0.08, 0.65, each), dice)
         pixels = dice.xp.where(dice.uniform(0, 1, each) < jpeg, compressed, pixels)
     return (pixels.clip(0, 1) * 255).round() / 255
 

@@ -88,9 +88,12 @@ class Diie(nn.Module):
         self.tem = TransmissionEstimation()
         self.cm = Correction() if correction else None
 
-    def forward(self, image: Tensor) -> DiieOutput:
+    def forward(self, image: Tensor, separate: bool = False) -> DiieOutput:
+        """With `separate`, no gradient passes from CM back into TEM."""
         increment = self.tem(image)
         transmission = image + increment
         radiance = image / transmission
-        restored = radiance if self.cm is None else self.cm(image, radiance)
+        restored = radiance
+        if self.cm is not None:
+            restored = self.cm(image, radiance.detach() if separate else radiance)
         return DiieOutput(restored, transmission, increment)

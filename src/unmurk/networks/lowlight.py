@@ -14,8 +14,10 @@ from unmurk.networks.denoiser import PyramidDenoiser
 
 STATISTICS = 16
 CODE = 4  # How many numbers the scene passes to the denoiser.
-# What `scene` holds: need, floor (R, G, B), slope, bend, black, code.
+# What `scene` holds: need, floor (R, G, B), toe, shoulder, colour, code.
 SCENE_PARTS = (1, 3, 1, 1, 1, CODE)
+LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
+DARK, BRIGHT = 0.38, 0.49  # The brightness range over which the effect fades out.
 
 
 class LowlightOutput(NamedTuple):
@@ -59,44 +61,74 @@ def measure(image: Tensor) -> Tensor:
     )
 
 
+def need_of(statistics: Tensor) -> Tensor:
+    """How much a photo needs brightening: 1 if dark, falling to exactly 0 if well exposed."""
+    peak, _, lights, brightest = torch.exp(statistics[:, 3:7] - 2).split(1, 1)
+    brightness = 0.5 * peak + 0.3 * lights + 0.2 * brightest
+    return ((BRIGHT - brightness) / (BRIGHT - DARK)).clamp(0, 1)
+
+
 class Lowlight(nn.Module):
-    """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure."""
+    """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure.
+
+    In training mode it is always in full, so that every example teaches.
+    """
 
     task = "lowlight"
     architecture = "lowlight"
     size_multiple = 8
 
-    def __init__(self, *, spares_bright: bool = True, hidden: int = 20) -> None:
+    def __init__(
+        self, *, spares_bright: bool = True, hidden: int = 20, fine: int = 8, coarse: int = 8
+    ) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {"spares_bright": spares_bright, "hidden": hidden}
+        self.settings: dict[str, Any] = {
+            "spares_bright": spares_bright,
+            "hidden": hidden,
+            "fine": fine,
+            "coarse": coarse,
+        }
         last = nn.Conv2d(hidden, sum(SCENE_PARTS) - 1, 1)
-        nn.init.normal_(last.weight, std=0.01)
+        last.weight.data *= 0.1
         self.meter = nn.Sequential(
             nn.Conv2d(STATISTICS, hidden, 1),
-            nn.Softplus(),
+            nn.SiLU(),
             nn.Conv2d(hidden, hidden, 1),
-            nn.Softplus(),
+            nn.SiLU(),
             last,
         )
-        self.denoiser = PyramidDenoiser(CODE)
+        self.denoiser = PyramidDenoiser(CODE, fine, coarse)
 
-    def forward(self, image: Tensor) -> LowlightOutput:
-        return self.apply_scene(image, self.decide(measure(image)))
+    def forward(self, image: Tensor, statistics: Tensor | None = None) -> LowlightOutput:
+        """To restore a crop as its whole photo would be, pass that photo's `statistics`."""
+        scene = self._decide(measure(image) if statistics is None else statistics)
+        need, floor, toe, shoulder, colour, code = scene.split(SCENE_PARTS, 1)
 
-    def decide(self, statistics: Tensor) -> Tensor:
-        """Turn a photo's statistics into the few numbers that steer every pixel."""
-        floor, slope, bend, black, code = self.meter(statistics).split(SCENE_PARTS[1:], 1)
-        floor = floor * 0.2 + floor.mean(1, keepdim=True) + statistics[:, 3:4] - 1.5
-        exposure = torch.exp(statistics[:, 3:4] - 2) + 0.5 * torch.exp(statistics[:, 4:5] - 2)
-        need = ((0.5 - exposure) * 7).clamp(0, 1)
-        if self.training or not self.settings["spares_bright"]:
-            need = need * 0 + 1
-        return torch.cat([need, floor, slope, bend, black, code], 1)
-
-    def apply_scene(self, image: Tensor, scene: Tensor) -> LowlightOutput:
-        need, floor, slope, _, _, code = scene.split(SCENE_PARTS, 1)
+        # The increment vanishes at white, so lamps and windows keep their detail. At black it is
+        # the inverse of the gain; `toe` makes that gain differ in the deepest shadows.
         floor = torch.exp(floor * need)
-        slope = (1 - floor) * torch.sigmoid(slope)
-        transmission = torch.maximum(floor + slope * image, image)
-        restored = self.denoiser(image / transmission, code, need)
-        return LowlightOutput(restored, transmission, transmission - image, scene)
+        knee = 0.3 * floor
+        shadow = (image + knee * torch.exp(toe * need)) / (image + knee)
+        increment = (1 - image) * floor * shadow
+        transmission = image + increment
+        radiance = image / transmission
+
+        radiance = radiance + shoulder * need * radiance * radiance * (1 - radiance)
+        radiance = radiance + colour * need * (radiance - radiance.mean(1, keepdim=True))
+        return LowlightOutput(self.denoiser(radiance, code, need), transmission, increment, scene)
+
+    def _decide(self, statistics: Tensor) -> Tensor:
+        """Turn a photo's statistics into the few numbers that steer every pixel."""
+        floor, toe, shoulder, colour, code = self.meter(statistics).split(SCENE_PARTS[1:], 1)
+        # A gain inverse to the mean level is nearly right, so the meter only has to adjust it.
+        floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, 3:4] - 2
+        need = need_of(statistics)
+        if self.training or not self.settings["spares_bright"]:
+            need = need.clamp_min(1)
+        bounded = [
+            floor.clamp(LEAST_LOG_FLOOR, 1),
+            2 * toe.tanh(),
+            shoulder.tanh(),
+            colour.tanh() / 2,
+        ]
+        return torch.cat([need, *bounded, code], 1)

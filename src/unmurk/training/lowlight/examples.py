@@ -1,0 +1,100 @@
+"""Training examples: crops of real pairs, and pairs made from single photos."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from unmurk.datasets.darkness import darken
+from unmurk.datasets.pairs import Pair, read_pair
+from unmurk.media.photos import read_rgb
+from unmurk.networks.lowlight import measure
+from unmurk.restoration.filters import resize
+from unmurk.training.bank import PhotoBank
+from unmurk.training.dice import TorchDice
+
+MID_GREY = 0.49  # The mean to aim for, before allowing for what is black. Typically 0.435 after.
+HIGHEST_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
+
+
+def window(pixels: NDArray[Any], shape: tuple[int, int], seed: int) -> NDArray[Any]:
+    """A random part of `pixels` [H,W,C] of that shape. A smaller photo is mirrored to fill it."""
+    generator = np.random.default_rng(seed)
+    spare = np.subtract(pixels.shape[:2], shape)
+    top, left = generator.integers(spare.clip(0) + 1)
+    part = pixels[top : top + shape[0], left : left + shape[1]]
+    below, right = (-spare).clip(0)
+    return np.pad(part, ((0, below), (0, right), (0, 0)), mode="symmetric")
+
+
+def load_pair(pair: Pair, shape: tuple[int, int], seed: int) -> dict[str, NDArray[Any]]:
+    """A window on both photos, as six channels, and the statistics of the whole dark one."""
+    dark, reference = read_pair(pair)
+    whole = window(dark, (-(-dark.shape[0] // 8) * 8, -(-dark.shape[1] // 8) * 8), seed)
+    statistics = measure(torch.from_numpy(whole).permute(2, 0, 1)[None] / 255)[0]
+    return {
+        "pixels": window(np.dstack([dark, reference]), shape, seed),
+        "statistics": statistics.numpy(),
+    }
+
+
+def load_photo(path: Path, side: int, seed: int) -> dict[str, NDArray[Any]]:
+    """A square with much of the scene in it. Shrinking also hides the photo's own noise."""
+    photo = read_rgb(path)
+    scale = side * np.random.default_rng(seed).uniform(1, 1.7) / min(photo.shape[:2])
+    height, width = (round(length * scale) for length in photo.shape[:2])
+    return {"pixels": window(resize(photo, height, width), (side, side), seed)}
+
+
+def random_crops(bank: PhotoBank, slots: Tensor, side: int) -> Tensor:
+    """A crop [N,C,side,side] in 0..1 of each slot's pixels, flipped at random on both axes."""
+    pixels = bank["pixels"]
+    count, steps = len(slots), torch.arange(side, device=slots.device)
+
+    def places(length: int) -> Tensor:
+        start = torch.randint(length - side + 1, (count, 1), device=slots.device)
+        is_flipped = torch.rand((count, 1), device=slots.device) < 0.5
+        return start + torch.where(is_flipped, side - 1 - steps, steps)
+
+    rows, columns = places(pixels.shape[1]), places(pixels.shape[2])
+    crops = pixels[slots[:, None, None], rows[:, :, None], columns[:, None, :]]
+    return crops.permute(0, 3, 1, 2).contiguous() / 255
+
+
+def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
+    """Photos brought to a standard exposure by a curve that clips nothing, and the gain of each.
+
+    What is black counts for less, so that a night sky stays black instead of turning grey.
+    """
+
+    def lift(pixels: Tensor, gain: Tensor) -> Tensor:
+        return gain * pixels / (1 + (gain - 1) * pixels)
+
+    def mean(pixels: Tensor) -> Tensor:
+        return pixels.mean((1, 2, 3), keepdim=True)
+
+    sample = photos[:, :, ::4, ::4]
+    grey = sample.mean(1, keepdim=True)
+    goal = MID_GREY * mean(grey / (grey + 0.002 + 0.08 * mean(grey)))
+    gain = torch.ones_like(goal)
+    for _ in range(5):
+        shortfall = (goal + 1e-4) / (mean(lift(sample, gain)) + 1e-4)
+        gain = (gain * shortfall**1.6).clamp(0.4, HIGHEST_GAIN)
+    return lift(photos, gain), gain
+
+
+def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
+    """Dark inputs and their references, from photos that may be bright or already dark."""
+    each = (len(photos), 1, 1, 1)
+    # Large photos are soft at the scale of pixels, and shrunken ones are not.
+    blurred = functional.avg_pool2d(functional.pad(photos, (1, 1, 1, 1), mode="replicate"), 3, 1)
+    photos = photos.lerp(blurred, dice.uniform(-1, 1, each).clamp_min(0))
+    reference, gain = expose(photos)
+    already = 2 * gain.log2().clamp_min(0)  # stops
+    stops = (1.5 - already).clamp_min(0), (7 - 1.7 * already).clamp_min(1)
+    source = torch.minimum(photos, reference)
+    return darken(source, dice, stops=stops, unevenness=0, jpeg=0.7), reference

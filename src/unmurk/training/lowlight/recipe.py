@@ -1,0 +1,45 @@
+"""The settings of low-light training."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from unmurk.errors import UsageError
+from unmurk.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowlightRecipe(Recipe):
+    architecture: Literal["lowlight", "diie"] = "lowlight"
+    spares_bright: bool = True  # lowlight: leave well-exposed photos exactly as they are
+    correction: bool = True  # diie: false leaves out CM
+    separate: bool = False  # diie: TEM learns from J alone, and CM sends it no gradient
+    crop: int = 128
+    pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
+    hold_out: float = 0.1  # share of the scenes to validate on, if there is no validation split
+    also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
+    statistics_noise: float = 0.03  # lowlight: keeps the meter from learning pairs by heart
+    fine: int = 8
+    coarse: int = 8
+    l1_weight: float = 1
+    rmsle_weight: float = 1
+    ssim_weight: float = 1
+    smoothness_weight: float = 1
+    colour_weight: float = 1
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        """The weight of each loss that is in use."""
+        names = ("l1", "rmsle", "ssim", "smoothness", "colour")
+        return {name: weight for name in names if (weight := getattr(self, f"{name}_weight"))}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_share("pair_share", "hold_out")
+        if self.crop < 16 or self.crop % 8:
+            raise UsageError(f"crop must be a multiple of 8 and at least 16, not {self.crop}")
+        if min(self.loss_weights.values(), default=0) <= 0:
+            raise UsageError("loss weights cannot be negative, and one must be above 0")
+        if self.architecture != "diie" and (self.separate or not self.correction):
+            raise UsageError("separate and correction are settings of architecture = 'diie'")
+        if self.separate and not self.correction:
+            raise UsageError("separate needs correction = true: there is no CM to train")

@@ -1,0 +1,172 @@
+"""The low-light task: which network, which data, which losses."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from unmurk.datasets.darkness import darken
+from unmurk.datasets.dice import NumpyDice
+from unmurk.datasets.pairs import Pair, find_pairs, hold_out, pairs_to_score, read_pair
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media.arrays import Rgb8, to_uint8
+from unmurk.media.photos import list_photos
+from unmurk.networks.diie import Diie
+from unmurk.networks.lowlight import Lowlight, measure
+from unmurk.networks.storage import load_network
+from unmurk.runtime.catalog import find_model
+from unmurk.training import losses
+from unmurk.training.lowlight import examples
+from unmurk.training.lowlight.recipe import LowlightRecipe
+from unmurk.training.paired_validation import validate_pairs
+from unmurk.training.task import Objective, Task
+
+_LARGEST_WINDOW = 768  # of a pair held in memory
+_MOST_VALIDATION_PAIRS = 100  # of each set
+_MOST_VALIDATION_PHOTOS = 32
+
+
+class LowlightTask(Task[LowlightRecipe]):
+    """Folders of pairs are used as they are. Any other folder's photos are darkened as it goes."""
+
+    recipe_type = LowlightRecipe
+    network: Lowlight | Diie
+
+    def __init__(self, recipe: LowlightRecipe, data: Sequence[Path], device: torch.device) -> None:
+        super().__init__(recipe, data, device)
+        self.network = _make_network(recipe)
+        pairs, held_pairs, photos = _gather(data, recipe.hold_out)
+        checks = {"held-out": held_pairs} if held_pairs else {}
+        checks |= {Path(name).name: pairs_to_score(Path(name)) for name in recipe.also_validate}
+        self._checks = {name: _read_checks(found) for name, found in checks.items()}
+        if not self._checks:
+            if len(photos) < 2 or not recipe.hold_out:
+                raise UnmurkError(
+                    f"{data[0]}: nothing to validate on; it needs at least two scenes"
+                )
+            held = photos[:: max(2, round(1 / recipe.hold_out))][:_MOST_VALIDATION_PHOTOS]
+            photos = [photo for photo in photos if photo not in held]
+            self._checks["darkened"] = [_darkened(path, seed) for seed, path in enumerate(held)]
+
+        self.photo_count = len(pairs) + len(photos)
+        self.training_data = f"{len(pairs)} pairs and {len(photos)} unpaired photos"
+        share = recipe.pair_share if pairs and photos else float(bool(pairs))
+        self._pairs_per_batch = round(share * recipe.batch_size)
+        if self._pairs_per_batch:
+            height, width = (
+                max(recipe.crop, min(length, _LARGEST_WINDOW))
+                for length in read_pair(pairs[0])[0].shape[:2]
+            )
+            self._pairs = self.add_bank(
+                len(pairs), lambda index: examples.load_pair(pairs[index], (height, width), index)
+            )
+        if self._pairs_per_batch < recipe.batch_size:
+            side = recipe.crop * 5 // 4
+            self._photos = self.add_bank(
+                len(photos), lambda index: examples.load_photo(photos[index], side, index)
+            )
+
+    def objectives(self, progress: Tensor) -> Iterator[Objective]:
+        dark, reference, statistics = self._draw_batch()
+        if isinstance(self.network, Lowlight):
+            restored, transmission, *_ = self.network(dark, statistics)
+        else:
+            restored, transmission, _ = self.network(dark, separate=self.recipe.separate)
+        radiance = dark / transmission
+        terms = self._weigh(restored, radiance, reference)
+        if self.recipe.separate:
+            of_tem = self._weigh(radiance, radiance.detach(), reference)
+            terms |= {f"tem_{name}": term for name, term in of_tem.items() if name != "rmsle"}
+        yield "network", terms
+
+    def validate(self, network: nn.Module, pictures: Path) -> dict[str, float]:
+        """The mean over the validation sets, then each one's own scores if there are several."""
+        sets = {
+            name: validate_pairs(network, pairs, pictures, name)
+            for name, pairs in self._checks.items()
+        }
+        scores = {
+            metric: sum(found[metric] for found in sets.values()) / len(sets)
+            for metric in ("psnr", "ssim")
+        }
+        if len(sets) > 1:
+            for name, found in sets.items():
+                scores |= {f"{name}_{metric}": score for metric, score in found.items()}
+        return scores
+
+    def _draw_batch(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Dark crops, their references, and the statistics of the photos that they stand for."""
+        recipe, parts = self.recipe, []
+        if self._pairs_per_batch:
+            slots = self._pairs.pick(self._pairs_per_batch)
+            dark, reference = examples.random_crops(self._pairs, slots, recipe.crop).chunk(2, 1)
+            statistics = self._pairs["statistics"][slots]
+            jitter = recipe.statistics_noise * self.dice.normal(statistics.shape)
+            parts.append((dark, reference, statistics + jitter))
+        if count := recipe.batch_size - self._pairs_per_batch:
+            photos = examples.random_crops(self._photos, self._photos.pick(count), recipe.crop)
+            dark, reference = examples.synthetic_pairs(photos, self.dice)
+            parts.append((dark, reference, measure(dark)))
+        dark, reference, statistics = map(torch.cat, zip(*parts, strict=True))
+        return dark, reference, statistics
+
+    def _weigh(self, restored: Tensor, radiance: Tensor, reference: Tensor) -> dict[str, Tensor]:
+        """The terms of the paper's equation 22."""
+        terms = {
+            "l1": (losses.L1Loss, (restored, reference)),
+            "rmsle": (losses.RmsleLoss, (radiance, reference)),
+            "ssim": (losses.SsimLoss, (restored, reference)),
+            "smoothness": (losses.SmoothnessLoss, (restored,)),
+            "colour": (losses.ColourConstancyLoss, (restored,)),
+        }
+        weights = self.recipe.loss_weights
+        return {
+            name: weights[name] * loss()(*arguments)
+            for name, (loss, arguments) in terms.items()
+            if name in weights
+        }
+
+
+def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
+    network: Lowlight | Diie = (
+        Diie(correction=recipe.correction)
+        if recipe.architecture == "diie"
+        else Lowlight(spares_bright=recipe.spares_bright, fine=recipe.fine, coarse=recipe.coarse)
+    )
+    if recipe.start_from:
+        start = load_network(find_model(recipe.start_from))
+        try:
+            network.load_state_dict(start.state_dict())
+        except RuntimeError as error:
+            raise UsageError(
+                f"{recipe.start_from}: a '{start.architecture}' network, which does not fit this "
+                f"recipe's '{recipe.architecture}'; choose a recipe for it"
+            ) from error
+    return network
+
+
+def _gather(data: Sequence[Path], share: float) -> tuple[list[Pair], list[Pair], list[Path]]:
+    """Pairs to train on, pairs to validate on, and unpaired photos."""
+    training, validation, photos = [], [], []
+    for folder in data:
+        pairs = find_pairs(folder)
+        kept, held = hold_out(pairs, share)
+        single = [] if pairs else list_photos(folder)
+        if not kept and not single:
+            raise UnmurkError(f"{folder}: no photos to train on")
+        training += kept
+        validation += held
+        photos += single
+    return training, validation, photos
+
+
+def _read_checks(pairs: list[Pair]) -> list[tuple[Rgb8, Rgb8]]:
+    return [read_pair(pair) for pair in pairs[:: -(-len(pairs) // _MOST_VALIDATION_PAIRS)]]
+
+
+def _darkened(path: Path, seed: int) -> tuple[Rgb8, Rgb8]:
+    photo = torch.from_numpy(examples.load_photo(path, 256, seed)["pixels"]).permute(2, 0, 1)
+    reference = examples.expose(photo[None] / 255)[0].numpy()
+    dark = darken(reference, NumpyDice(seed), unevenness=0)
+    return to_uint8(dark[0].transpose(1, 2, 0)), to_uint8(reference[0].transpose(1, 2, 0))
