@@ -18,6 +18,7 @@ THINNEST, THICKEST = 0.25, 6.0
 MOST_NEAR_DEPTH = 1.5
 DEFAULT_DENSITY = (0.3, 0.9)
 NATURAL_SHARE = 0.75
+LAMP_SHARE = 0.3
 
 
 class Weather(NamedTuple):
@@ -26,10 +27,11 @@ class Weather(NamedTuple):
     transmission: Array
     airlight: Array
     light: Array  # the dimness and colour of the day, which fall on scene and haze alike
+    glare: Array  # around headlights and the sun, which are brighter than the airlight
 
     def cover(self, clear: Array) -> Array:
         veiled = self.airlight + (clear - self.airlight) * self.transmission
-        return (veiled * self.light).clip(0, 1)
+        return 1 - (1 - veiled * self.light).clip(0, 1) * (1 - self.glare)
 
 
 def add_haze(
@@ -80,7 +82,25 @@ def draw_weather(depth: Array, dice: Dice, density: tuple[Array, Array], natural
 
     dimness = dice.uniform(-0.4, 0.75, each).clip(0, 1)
     cast = _tint(dice, each_channel, 0.2) * dice.uniform(0, 1, each) ** 3
-    return Weather(transmission, airlight, xp.exp(natural * (cast - dimness)))
+    light = xp.exp(natural * (cast - dimness))
+    has_lamps = natural & (dice.uniform(0, 1, each) < LAMP_SHARE)
+    return Weather(transmission, airlight, light, _glare(depth, dice) * has_lamps)
+
+
+def _glare(like: Array, dice: Dice) -> Array:
+    """A few soft spots of light, from white to red."""
+    count, _, height, width = like.shape
+    lamps = (count, 1, 3, 1)
+    radius = dice.uniform(0.08, 0.33, lamps) ** 2
+
+    def bell(length: int) -> Array:
+        return dice.xp.exp(
+            -(((dice.ramp(length) - dice.uniform(0, 1, lamps)) / radius) ** 2).clip(0, 30)
+        )
+
+    glow = (bell(height) * dice.uniform(0.2, 1.3, lamps)).swapaxes(2, 3) @ bell(width)
+    warmth = dice.uniform(0, 1, (count, 1, 1, 1)) ** 2
+    return (glow * (1 - warmth * dice.ramp(3).reshape(1, 3, 1, 1) ** 0.5)).clip(0, 1)
 
 
 def _tint(dice: Dice, shape: tuple[int, ...], spread: float) -> Array:

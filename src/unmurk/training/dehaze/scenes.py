@@ -33,11 +33,11 @@ def hazy_pairs(
     each = (len(clear), 1, 1, 1)
     clear, depth = _add_foreground(_vary_look(clear, dice), _vary_depth(depth, dice), dice)
     weather = _any_weather(depth, dice)
-    left = Weather(
-        (weather.transmission / LEAST_RECOVERED).clamp(max=1), weather.airlight, weather.light**MOOD
+    left = weather._replace(
+        transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
+        light=weather.light**MOOD,
     )
-    glare = _lamp_glare(depth, dice)
-    hazy, target = (1 - (1 - sky.cover(clear)) * (1 - glare) for sky in (weather, left))
+    hazy, target = weather.cover(clear), left.cover(clear)
 
     untouched = dice.chance(clear_share, each)
     hazy, target = (torch.where(untouched, clear, image) for image in (hazy, target))
@@ -81,17 +81,3 @@ def _add_foreground(clear: Tensor, depth: Tensor, dice: TorchDice) -> tuple[Tens
     region = swell(depth, dice, cycles=1.5) - 0.1
     cover = (torch.minimum(darkness, region) * 40).clamp(0, 1) * dice.chance(0.3, each)
     return clear.lerp(other, cover), depth * (1 - cover * dice.uniform(0.4, 1, each))
-
-
-def _lamp_glare(like: Tensor, dice: TorchDice) -> Tensor:
-    """Headlights and the sun: brighter than the airlight, and not to be blown up further."""
-    count, _, height, width = like.shape
-    lamps = (count, 1, 3, 1)
-    radius = dice.uniform(0.08, 0.35, lamps) ** 2
-
-    def bell(length: int) -> Tensor:
-        return torch.exp(-((dice.ramp(length) - dice.uniform(0, 1, lamps)) / radius).square())
-
-    glow = (bell(height) * dice.uniform(0.2, 1.3, lamps)).mT @ bell(width)
-    colour = 1 - dice.uniform(0, 0.6, (count, 1, 1, 1)) * dice.ramp(3).reshape(1, 3, 1, 1)
-    return (glow * colour).clamp(max=1) * dice.chance(0.2, (count, 1, 1, 1))
