@@ -64,12 +64,16 @@ def read_info(path: Path) -> ModelInfo | None:
 
 
 def read_model(path: Path) -> "onnx.ModelProto":
+    return parse_model(read_bytes(path), path)
+
+
+def parse_model(content: bytes, path: Path) -> "onnx.ModelProto":
     """The whole graph. Weights in other files are never followed."""
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
-        return onnx.load_model_from_string(read_bytes(path))
+        return onnx.load_model_from_string(content)
     except DecodeError as error:
         raise _damaged(path) from error
 
@@ -83,6 +87,23 @@ def write_model(model: "onnx.ModelProto", info: ModelInfo, path: Path) -> None:
     onnx.helper.set_model_props(model, metadata)
     with whole_file(path) as partial:
         partial.write_bytes(model.SerializeToString())
+
+
+def free_size(model: "onnx.ModelProto", path: Path) -> tuple[int, int] | None:
+    """Let a graph take pictures of any size. Returns the size that it declared, if any."""
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [entry for entry in graph.input if entry.name not in weights]
+    if len(inputs) != 1 or len(inputs[0].type.tensor_type.shape.dim) != 4:
+        raise UnmurkError(f"{path}: not a restorer: it must take one [1,3,H,W] picture")
+    height, width = inputs[0].type.tensor_type.shape.dim[2:]
+    declared = height.dim_value, width.dim_value
+    height.dim_param, width.dim_param = "height", "width"
+    del graph.value_info[:]
+    for output in graph.output:
+        for axis in output.type.tensor_type.shape.dim[2:]:
+            axis.Clear()
+    return declared if all(declared) else None
 
 
 def _damaged(path: Path) -> UnmurkError:

@@ -1,0 +1,114 @@
+"""Finding a restoring model, and keeping it loaded on whatever runs it best."""
+
+import functools
+import importlib
+import logging
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from unmurk.errors import UnmurkError, needs_extra
+from unmurk.media.arrays import Pixels
+from unmurk.runtime.catalog import BUILT_IN, find_model
+from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
+from unmurk.runtime.model_file import read_info
+
+TASKS = ("lowlight", "dehaze")
+"""In the order that they run: the dehazer knows daylight. Each names its default model too."""
+
+Device = Literal["cpu", "cuda"]
+SteerScene = Callable[[Pixels], Pixels]
+
+_MOST_LOADED = 16
+_loading = threading.Lock()
+_log = logging.getLogger("unmurk")
+
+
+class Model(Protocol):
+    """Pictures are [H,W,3] in uint8, uint16 or float32, and results are like them."""
+
+    def restore(self, pixels: Pixels, strength: float, steer: SteerScene | None) -> Pixels: ...
+
+    def draw(self, pixels: Pixels, name: str) -> Pixels | None:
+        """The map of that name as a picture, if the model has one."""
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    name: str
+    task: str | None
+    """None for a file that does not say."""
+    path: Path | None
+    device: Device
+    version: tuple[int, ...] = ()
+    """Changes when the file does."""
+
+    def load(self) -> Model:
+        if self not in _loaded:
+            with _loading:
+                if self not in _loaded:
+                    _loaded[self] = _open(self)
+                    if len(_loaded) > _MOST_LOADED:
+                        del _loaded[next(iter(_loaded))]
+        return _loaded.get(self) or self.load()
+
+
+_loaded: dict[ModelChoice, Model] = {}
+
+
+def choose_model(model: str | os.PathLike[str], device: Device) -> ModelChoice:
+    if isinstance(model, str) and (entry := BUILT_IN.get(model)):
+        return ModelChoice(model, entry.task, None if entry.classical else entry.path, device)
+    path = find_model(model).absolute()
+    status = path.stat()
+    return _choose_file(path, device, (status.st_mtime_ns, status.st_size, status.st_ino))
+
+
+@functools.lru_cache(_MOST_LOADED)
+def _choose_file(path: Path, device: Device, version: tuple[int, ...]) -> ModelChoice:
+    info = read_info(path)
+    return ModelChoice(path.name, info.task if info else None, path, device, version)
+
+
+def _open(choice: ModelChoice) -> Model:
+    if choice.path is None:
+        from unmurk.restoration.unfused import ClassicalModel
+
+        return ClassicalModel(importlib.import_module(f"unmurk.restoration.{choice.name}").restore)
+    if choice.device == "cuda":
+        with needs_extra("train"):
+            from unmurk.networks.on_device import DeviceModel
+        return DeviceModel(choice.path, choice.device)
+    try:
+        return FusedModel(choice.path)
+    except Unsupported as reason:
+        from unmurk.restoration.unfused import GeneralModel
+
+        model = GeneralModel(choice.path)
+        _log.warning("%s runs on the slower general runtime, because %s.", choice.name, reason)
+        return model
+
+
+class FusedModel:
+    def __init__(self, path: Path) -> None:
+        from unmurk.runtime.fused.engine import Engine
+
+        self.restore = Engine(path)
+
+        @functools.cache
+        def map_engine(name: str) -> Engine | None:
+            try:
+                return Engine(path, name)
+            except NoSuchOutput:
+                return None
+            except Unsupported as reason:
+                raise UnmurkError(f"{path}: cannot draw its {name}, because {reason}") from reason
+
+        self._map_engine = map_engine
+
+    def draw(self, pixels: Pixels, name: str) -> Pixels | None:
+        engine = self._map_engine(name)
+        return engine(pixels) if engine else None

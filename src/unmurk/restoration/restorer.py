@@ -1,0 +1,166 @@
+"""Restoring a picture: choosing what it needs, and running the models that give it."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, get_args, overload
+
+from PIL import Image
+
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media.arrays import ImageLike, Pixels, map_colour, to_uint8
+from unmurk.restoration.condition import Condition, assess, sample
+from unmurk.restoration.models import TASKS, Device, Model, ModelChoice, choose_model
+
+Mode = Literal["auto", "lowlight", "dehaze"]
+ModelLike = str | os.PathLike[str]
+Steer = Callable[[str, Pixels], Pixels]
+"""Given a task and the scene [K] that its network decided on, returns the scene to use."""
+
+
+class Restoration(NamedTuple):
+    pixels: Pixels
+    """The very array that was given, if nothing was done."""
+    condition: Condition
+    """What the picture was judged to be, whatever the mode."""
+    models: tuple[str, ...]
+    """The names of those that ran, in order."""
+    maps: dict[str, Pixels]
+
+
+class Restorer:
+    """Brightens dark pictures and clears hazy ones. Any number of threads may call it at once.
+
+    `auto` does to each picture what it needs, which may be nothing. Naming a mode, or a `model`
+    (built in, or a file), runs that one on every picture. `strength` blends from untouched at 0
+    to full at 1. Models are loaded on first use, and shared by all restorers.
+    """
+
+    def __init__(
+        self,
+        mode: Mode = "auto",
+        model: ModelLike | None = None,
+        strength: float = 1.0,
+        device: Device = "cpu",
+    ) -> None:
+        for name, value, kind in (("mode", mode, Mode), ("device", device, Device)):
+            if value not in get_args(kind):
+                raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}: {value!r}")
+        if not 0 <= strength <= 1:
+            raise UsageError(f"strength must lie in 0..1, not {strength}")
+        self._choices: dict[str, ModelChoice] = {}
+        if model is not None:
+            choice = choose_model(model, device)
+            if choice.task not in ((None, *TASKS) if mode == "auto" else (None, mode)):
+                wanted = "restoring" if mode == "auto" else mode
+                raise UsageError(f"{model} is a {choice.task} model, not one for {wanted}")
+            mode = "dehaze" if "dehaze" in (mode, choice.task) else "lowlight"
+            self._choices[mode] = choice
+        self.mode: Mode = mode
+        self.strength, self.device = strength, device
+
+    @overload
+    def __call__(self, image: Pixels | str | os.PathLike[str]) -> Pixels: ...
+    @overload
+    def __call__(self, image: Image.Image) -> Image.Image: ...
+    def __call__(self, image: ImageLike) -> Pixels | Image.Image:
+        """The restored picture, of the kind, shape and dtype given. A path gives an array."""
+        return map_colour(image, self.restore_frame)
+
+    def restore_frame(
+        self, pixels: Pixels, condition: Condition | None = None, steer: Steer | None = None
+    ) -> Pixels:
+        """Restore [H,W,3] in uint8, uint16 or float32. It is returned itself if it needs nothing.
+
+        A given `condition` saves judging the picture.
+        """
+        for task in self._tasks(condition or (_assess(pixels) if self.mode == "auto" else _FINE)):
+            pixels = self._apply(task, pixels, steer)
+        return pixels
+
+    def report(self, pixels: Pixels, maps: Sequence[str] = ()) -> Restoration:
+        """Like `restore_frame`, and also says what was done.
+
+        `maps` names pictures to draw as well, in the dtype of `pixels`: transmission, increment.
+        Each comes from the first model that has it. A picture that needs nothing has none.
+        """
+        condition = _assess(pixels)
+        tasks = self._tasks(condition)
+        drawn: dict[str, Pixels] = {}
+        for task in tasks:
+            for name in maps:
+                if (
+                    name not in drawn
+                    and (found := self._model(task).draw(pixels, name)) is not None
+                ):
+                    drawn[name] = found
+            pixels = self._apply(task, pixels, None)
+        models = tuple(self._choice(task).name for task in tasks)
+        if tasks and self.mode != "auto" and (missing := set(maps) - set(drawn)):
+            raise UnmurkError(f"{models[0]} has no {min(missing)} map")
+        return Restoration(pixels, condition, models, drawn)
+
+    def treatment(self, condition: Condition) -> tuple[bool, bool]:
+        """Whether a picture in this condition is brightened, and whether it is dehazed."""
+        if not self.strength:
+            return False, False
+        if self.mode == "auto":
+            return condition.dark, condition.hazy
+        return self.mode == "lowlight", self.mode == "dehaze"
+
+    def load(self) -> None:
+        """Load now every model that may be needed, so that no later call waits for one."""
+        for task in self._tasks(Condition(1, 1)):
+            self._model(task)
+
+    def _tasks(self, condition: Condition) -> list[str]:
+        return [task for task, due in zip(TASKS, self.treatment(condition), strict=True) if due]
+
+    def _choice(self, task: str) -> ModelChoice:
+        return self._choices.get(task) or choose_model(task, self.device)
+
+    def _model(self, task: str) -> Model:
+        return self._choice(task).load()
+
+    def _apply(self, task: str, pixels: Pixels, steer: Steer | None) -> Pixels:
+        steer_task = functools.partial(steer, task) if steer else None
+        return self._model(task).restore(pixels, self.strength, steer_task)
+
+
+_FINE = Condition(0, 0)
+
+
+def _assess(pixels: Pixels) -> Condition:
+    return assess(to_uint8(sample(pixels)))
+
+
+@overload
+def restore(
+    image: Pixels | str | os.PathLike[str],
+    mode: Mode = ...,
+    model: ModelLike | None = ...,
+    strength: float = ...,
+    device: Device = ...,
+) -> Pixels: ...
+@overload
+def restore(
+    image: Image.Image,
+    mode: Mode = ...,
+    model: ModelLike | None = ...,
+    strength: float = ...,
+    device: Device = ...,
+) -> Image.Image: ...
+def restore(
+    image: ImageLike,
+    mode: Mode = "auto",
+    model: ModelLike | None = None,
+    strength: float = 1.0,
+    device: Device = "cpu",
+) -> Pixels | Image.Image:
+    """Brighten a dark picture, clear a hazy one, and leave a good one as it is.
+
+    `image` is an array ([H,W] or [H,W,C]; grey, RGB or either with alpha; uint8, uint16 or float
+    in 0..1), a PIL image or a path. The result has its kind, shape and dtype, and a path gives an
+    array. The options are those of `Restorer`. Models stay loaded between calls.
+    """
+    return Restorer(mode, model, strength, device)(image)

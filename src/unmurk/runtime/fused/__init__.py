@@ -1,0 +1,5 @@
+"""The fused engine: a compiler from a restorer's graph to machine code that streams rows.
+
+importer (with layers and formulas) → planes → schedule → compiler (with kernels, pixels and
+vectors) make a `Program`. cache, machine and engine store, load and run it.
+"""

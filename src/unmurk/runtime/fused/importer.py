@@ -1,0 +1,121 @@
+"""Reading an ONNX graph as planes, from the caller's pixels to the caller's pixels."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from unmurk.runtime.fused import layers
+from unmurk.runtime.fused.formulas import FORMULAS, clip, lerp
+from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, node
+from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
+from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
+
+# Wider networks run better on a general runtime.
+MOST_WEIGHTS = 1_000_000
+
+_PROBE_PRIMES = ((1009, 1013), (1019, 1021))
+_PROBE_MULTIPLE = 3 * 5 * 256
+
+
+class Roots(NamedTuple):
+    picture: Plane
+    scene: tuple[Plane, ...]
+
+
+def import_graph(model: onnx.ModelProto, output: str | None) -> Roots:
+    """Planes that draw the named output, or else the first one blended with the input."""
+    if output and output not in (entry.name for entry in model.graph.output):
+        raise NoSuchOutput
+    stored = model.graph.initializer
+    if sum(math.prod(tensor.dims) for tensor in stored) > MOST_WEIGHTS:
+        raise Unsupported(f"it has over {MOST_WEIGHTS:,} weights")
+    # Arithmetic on shapes is folded away. That is sound only if the size makes no difference.
+    first, second = (_import_at(model, output, primes) for primes in _PROBE_PRIMES)
+    if first != second:
+        raise Unsupported("it computes with the photo's size")
+    return first
+
+
+def _import_at(model: onnx.ModelProto, output: str | None, primes: tuple[int, int]) -> Roots:
+    operators = Operators(primes, _PROBE_MULTIPLE)
+    values: dict[str, Any] = {tensor.name: _array(tensor) for tensor in model.graph.initializer}
+    inputs = [entry for entry in model.graph.input if entry.name not in values]
+    if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
+        raise Unsupported("it does not take one float32 picture")
+    image = [node("decode", (), FULL, channel) for channel in range(3)]
+    values |= {inputs[0].name: operators.tensor(image), "": None}
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    scene: tuple[Plane, ...] = ()
+
+    for step in model.graph.node:
+        try:
+            results = _apply(step, [values[name] for name in step.input], operators, opsets)
+            values.update(zip(step.output, results, strict=True))
+            if "scene" in step.output and model.graph.output[0].name != "scene":
+                scene = _steerable(operators.channels(values["scene"]))
+                values["scene"] = operators.tensor(scene)
+        except Exception as error:
+            # A strange graph can trip any step. The general runtime judges whether it is valid.
+            reason = str(error) if isinstance(error, Unsupported) else ""
+            raise Unsupported(reason or f"of the way it uses {step.op_type}") from error
+
+    shown = values.get(output or next((entry.name for entry in model.graph.output), ""))
+    if not isinstance(shown, Tensor) or shown != operators.tensor(shown.planes):
+        raise Unsupported("its output is not a picture")
+    colours = shown.planes * 3 if output and len(shown.planes) == 1 else shown.planes
+    if len(colours) != 3:
+        raise Unsupported("its output is not a picture")
+    colours = [clip(layers.resize(plane, FULL, linear=True), 0, 1) for plane in colours]
+    if output is None:
+        strength = node("strength", (), FULL)
+        colours = [lerp(*pair, strength) for pair in zip(image, colours, strict=True)]
+    return Roots(node("encode", colours, FULL), scene)
+
+
+def _steerable(scene: list[Plane]) -> tuple[Plane, ...]:
+    """Each number depends on all, so that there is one moment at which to change them."""
+    require(all(plane.grid == UNIFORM for plane in scene))
+    return tuple(node("keep", [plane, *scene], UNIFORM, index) for index, plane in enumerate(scene))
+
+
+def _apply(
+    step: onnx.NodeProto, inputs: list[Any], operators: Operators, opsets: dict[str, int]
+) -> list[Any]:
+    op = step.op_type
+    attributes = {entry.name: onnx.helper.get_attribute_value(entry) for entry in step.attribute}
+    if step.domain or any(isinstance(value, onnx.GraphProto) for value in attributes.values()):
+        raise Unsupported(f"it uses {op}")
+    if op == "Constant" and "value" in attributes:
+        return [_array(attributes["value"])]
+    if op == "Shape":
+        return [
+            np.array(inputs[0].shape[attributes.get("start") : attributes.get("end")], np.int64)
+        ]
+    if not any(isinstance(value, Tensor) for value in inputs):
+        return _fold_constants(step, inputs, opsets)
+    if op in FORMULAS:
+        return [operators.pointwise(FORMULAS[op], *inputs, **attributes)]
+    if not op[0].isupper() or not hasattr(operators, op):
+        raise Unsupported(f"it uses {op}")
+    result = getattr(operators, op)(*inputs, **attributes)
+    return [result] if isinstance(result, Tensor) else list(result)
+
+
+def _fold_constants(step: onnx.NodeProto, inputs: list[Any], opsets: dict[str, int]) -> list[Any]:
+    # These would fill the memory with a constant of the probe's size, or freeze a random one.
+    require(not step.op_type.startswith(("Random", "Bernoulli")))
+    if step.op_type in ("ConstantOfShape", "Expand", "Tile", "Range", "Resize"):
+        require(all(value is None or abs(value).max(initial=0) < 1000 for value in inputs))
+    named = {name: value for name, value in zip(step.input, inputs, strict=True) if name}
+    evaluator = ReferenceEvaluator(step, opsets=opsets)
+    return [np.asarray(result) for result in evaluator.run(None, named)]
+
+
+def _array(tensor: onnx.TensorProto) -> Array:
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raise Unsupported("its weights are in another file")
+    return numpy_helper.to_array(tensor)

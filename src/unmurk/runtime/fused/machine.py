@@ -1,0 +1,82 @@
+"""The processor, and LLVM's work for it: making machine code, and loading it."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import binding as llvm
+
+PassFunction = Callable[[int, int, int, int], None]
+"""Takes the addresses of the job and of the thread's rings, and a band's first and end row."""
+
+# ctypes releases the GIL during the call.
+_PASS_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2)
+
+
+class Processor(NamedTuple):
+    """In LLVM's terms."""
+
+    triple: str
+    name: str
+    features: str
+
+    @property
+    def lanes(self) -> int:
+        features = self.features.split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+    @property
+    def accumulators(self) -> int:
+        """How many vector registers may hold sums: three in four."""
+        return 12 if self.triple.startswith("x86") and self.lanes < 16 else 24
+
+
+@functools.cache
+def host() -> Processor:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM knows some systems' processors only by name.
+        features = ""
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def llvm_version() -> str:
+    return str(llvm.llvm_version_info)
+
+
+def pass_name(number: int) -> str:
+    return f"pass{number}"
+
+
+def assemble(source: str, processor: Processor) -> bytes:
+    """An object file, from LLVM assembly. It refers to nothing outside itself."""
+    machine = _target_machine(processor)
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = processor.triple, str(machine.target_data)
+        module.verify()
+        return bytes(machine.emit_object(module))
+
+
+class LoadedCode:
+    """The functions are valid for as long as this object lives."""
+
+    def __init__(self, code: bytes, passes: int) -> None:
+        # llvmlite's own memory manager keeps code and constants within reach of each other.
+        self._jit = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), _target_machine(host()), use_lmm=True
+        )
+        self._jit.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._jit.finalize_object()
+        self.passes: list[PassFunction] = [
+            _PASS_TYPE(self._jit.get_function_address(pass_name(number)))
+            for number in range(passes)
+        ]
+
+
+def _target_machine(processor: Processor) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(processor.triple).create_target_machine(
+        processor.name, processor.features, reloc="pic", codemodel="small", jit=True
+    )

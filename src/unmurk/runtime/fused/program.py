@@ -1,0 +1,92 @@
+"""A compiled graph, and the conventions that its machine code and its caller share."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+MARGIN = 16
+"""Floats on each side of a stored row, which hold its border. Also the alignment of rows."""
+
+PIXEL_TYPES = ("uint8", "uint16", "float32")
+
+
+class Unsupported(Exception):
+    """The engine cannot run this graph. The message says what is in the way."""
+
+
+class NoSuchOutput(Unsupported):
+    """The graph has no output of the name that was asked for."""
+
+
+class Job(IntEnum):
+    """Where each 64-bit argument of one call is. The slabs' places follow them."""
+
+    SOURCE = 0
+    SOURCE_STRIDE = 1
+    DESTINATION = 2
+    PIXEL_TYPE = 3
+    HEIGHT = 4
+    WIDTH = 5
+    PADDED_HEIGHT = 6
+    PADDED_WIDTH = 7
+    STRENGTH = 8
+    KEPT = 9
+    SLABS = 10
+
+
+class Place(NamedTuple):
+    """Where a slab lies in its arena, in floats."""
+
+    offset: int
+    plane_stride: int
+    row_stride: int
+
+
+class Axis(NamedTuple):
+    """One point for each `step` points of the padded photo, or of a `fixed` size if not 0."""
+
+    step: int = 1
+    fixed: int = 0
+
+    def extent(self, padded: int) -> int:
+        return (self.fixed or padded) // self.step
+
+
+POINT = Axis(1, 1)
+
+
+class Slab(NamedTuple):
+    """Planes that are stored alike: whole, or as a ring of their latest rows."""
+
+    y: Axis
+    x: Axis
+    planes: int
+    ring_rows: int
+    """0 for planes that are kept whole."""
+    block: int
+    """Rows are written in blocks of this many floats."""
+
+
+class Pass(NamedTuple):
+    """One sweep down the photo. Bands of its rows are independent of each other."""
+
+    fixed_rows: int
+    """Its height, or 0 for the padded photo's."""
+    alignment: int
+    """Bands start at multiples of this."""
+    work_per_row: float
+    work_per_pixel: float
+    overlap: float
+    """How many rows' worth of work two neighbouring bands both do."""
+
+
+class Program(NamedTuple):
+    size_multiple: int
+    overread: int
+    """How many floats past the end of a row the code may load, and then discard."""
+    slabs: list[Slab]
+    passes: list[Pass]
+    scene: list[tuple[int, int]]
+    """The slab and plane of each number in the graph's `scene`."""
+    scene_pass: int
+    """The pass after which the scene is known, or -1."""
+    code: bytes

@@ -1,0 +1,172 @@
+"""Ordering planes into passes over the photo, and the stages that each pass runs row by row.
+
+A pass counts rows in ticks. At each tick every stage that is due computes one row of its planes
+into a ring, `lead` ticks before that row's own, which is just soon enough for those that read it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from unmurk.runtime.fused.importer import Roots
+from unmurk.runtime.fused.planes import GATHERING, Grid, Plane, Window, ancestors
+
+# No dearer to work out again than to load.
+_FREE = {"constant", "strength", "by_row", "spread", "tap"}
+# These are not values that could be stored as they are.
+_NEVER_KEPT = _FREE | {"conv", "interleave"}
+
+
+@dataclass(eq=False)
+class Store:
+    """One plane in memory."""
+
+    plane: Plane
+    kept: bool
+    border: str | None = None
+    reach: int = 0
+    ring_rows: int = 0
+
+
+@dataclass(eq=False)
+class Stage:
+    """One loop along a row."""
+
+    grid: Grid
+    kind: str
+    """decode, encode or compute."""
+    planes: list[Plane] = field(default_factory=list)
+    """What it works out, inputs first."""
+    stores: list[Store] = field(default_factory=list)
+    reads: dict[tuple[Plane, str | None], Store] = field(default_factory=dict)
+    """Where it finds each other plane that it needs, by the border that it needs."""
+    lead: int = 0
+    above: int = 0
+    below: int = 0
+    """The rows beyond a band's own that its readers need."""
+
+
+class _Stores(defaultdict[Plane, list[Store]]):
+    def __init__(self, *, kept: bool) -> None:
+        super().__init__(list)
+        self._kept = kept
+
+    def demand(self, plane: Plane, window: Window) -> Store:
+        """A store of `plane` with the border that `window` needs."""
+        fitting = (
+            s for s in self[plane] if not (s.border and window.border not in (None, s.border))
+        )
+        store = next(fitting, None)
+        if store is None:
+            store = Store(plane, self._kept)
+            self[plane].append(store)
+        store.border = store.border or window.border
+        store.reach = max(store.reach, window.reach)
+        return store
+
+
+def schedule(roots: Roots) -> list[list[Stage]]:
+    """The passes in order, each as its stages in order."""
+    kept = _Stores(kept=True)
+    for plane in roots.scene:
+        kept.demand(plane, Window())
+    # Last first, since only then is it known what a pass must keep for the later ones.
+    passes = [_stages(members, lasting, kept) for members, lasting in reversed(_split(roots))]
+    return passes[::-1]
+
+
+def _split(roots: Roots) -> list[tuple[list[Plane], list[Plane]]]:
+    """Each pass's planes, and those of them that later passes load instead of working out."""
+    phase: dict[Plane, int] = {}
+    goals: dict[tuple[int, int], list[Plane]] = defaultdict(list)
+    for plane in ancestors([roots.picture, *roots.scene]):
+        phase[plane] = max((phase[p] + (p.op == "keep") for p in plane.inputs), default=0)
+        if plane.op in ("keep", "encode"):
+            goals[phase[plane], plane.grid.y.fixed].append(plane)
+
+    done: set[Plane] = set()
+    passes = []
+    for key in sorted(goals):
+        members = ancestors(goals[key], without=done)
+        fine = {plane for plane in members if not plane.grid.coarse}
+        coarse = ancestors(goals[key], without=done | fine)
+        lasting = {*goals[key], *(plane for plane in coarse if plane.op not in _NEVER_KEPT)}
+        done |= lasting
+        passes.append((members, [plane for plane in members if plane in lasting]))
+    return passes
+
+
+def _stages(members: list[Plane], lasting: list[Plane], kept: _Stores) -> list[Stage]:
+    stage_of, stages = _assign(members)
+    rings = _Stores(kept=False)
+    gathered = {source for plane in members if plane.op in GATHERING for source in plane.inputs}
+    links: list[tuple[Stage, Window, Store]] = []
+
+    for plane in lasting:
+        stage_of[plane].stores += kept[plane]
+    for stage in stages:
+        own = [plane for plane in members if stage_of[plane] is stage]
+        stage.stores += [store for plane in own for store in rings[plane]]
+        waiting = [store.plane for store in stage.stores] + [p for p in own if p.op == "encode"]
+        local = set(waiting)
+        while waiting:
+            plane = waiting.pop()
+            for source in plane.inputs:
+                free = source.op in _FREE and source not in gathered
+                if plane.op in GATHERING or not (free or stage_of.get(source) is stage):
+                    stores = rings if source in stage_of else kept
+                    store = stores.demand(source, plane.window)
+                    stage.reads[source, plane.window.border] = store
+                    links.append((stage, plane.window, store))
+                elif source not in local:
+                    local.add(source)
+                    waiting.append(source)
+        stage.planes = sorted(local, key=lambda plane: plane.serial)
+
+    _time([(*link, stage_of[link[2].plane]) for link in links if not link[2].kept])
+    return [stage for stage in reversed(stages) if stage.planes]
+
+
+def _assign(members: list[Plane]) -> tuple[dict[Plane, Stage], list[Stage]]:
+    """Put each plane in the stage of its first reader. Readers come first in the list."""
+    depth = dict.fromkeys(members, 0)
+    for plane in reversed(members):
+        for source in plane.inputs:
+            if source in depth:
+                apart = plane.op in GATHERING or source.op == "decode"
+                depth[source] = max(depth[source], depth[plane] + apart)
+
+    stages: dict[tuple[float, Grid, str], Stage] = {}
+    stage_of = {}
+    for plane in members:
+        level = depth[plane.inputs[0] if plane.op == "pick" else plane]
+        grid = plane.inputs[0].grid if plane.op == "interleave" else plane.grid
+        kind = plane.op if plane.op in ("decode", "encode") else "compute"
+        key = (math.inf if kind == "decode" else level, grid, kind)
+        stage_of[plane] = stages.setdefault(key, Stage(grid, kind))
+    return stage_of, [stages[key] for key in sorted(stages)]
+
+
+def _time(links: list[tuple[Stage, Window, Store, Stage]]) -> None:
+    """Set leads, overlaps and ring sizes. A reader's links come before its writers' own."""
+    for reader, window, _, writer in links:
+        step = writer.grid.y.step
+        for tick, _, last in _needs(reader, window):
+            writer.lead = max(writer.lead, last * step - tick)
+        writer.above = max(writer.above, -window.row(-reader.above, min(0, *window.rows)))
+        writer.below = max(writer.below, window.row(reader.below - 1, max(0, *window.rows)) + 1)
+    for reader, window, store, writer in links:
+        for tick, first, _ in _needs(reader, window):
+            newest = (tick + writer.lead) // writer.grid.y.step
+            store.ring_rows = max(store.ring_rows, newest - first + 1)
+
+
+def _needs(reader: Stage, window: Window) -> Iterator[tuple[int, int, int]]:
+    """The tick of each row in one period, and the first and last row that it reads."""
+    for y in range(window.repeat):
+        # At the photo's top and bottom, rows outside it stand for the nearest one inside.
+        first, last = window.row(y, min(0, *window.rows)), window.row(y, max(0, *window.rows))
+        yield y * reader.grid.y.step - reader.lead, first, last
