@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -14,7 +15,11 @@ from unmurk.errors import UnmurkError, UsageError
 
 # Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
 COMMANDS: tuple[str, ...] = (
+    "restore",
+    "detect",
     "train",
+    "eval",
+    "synth",
 )
 
 log = logging.getLogger("unmurk")
@@ -88,4 +93,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # NumPy's BLAS threads are slow to start, and spin against our own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # `kill`, Docker and systemd then get the same tidy end as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run())

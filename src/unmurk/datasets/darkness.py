@@ -3,8 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from unmurk.datasets.dice import Array, Dice
+import numpy as np
+
+from unmurk.datasets.dice import Array, Dice, NumpyDice
 from unmurk.datasets.jpeg import compress
+from unmurk.media.arrays import Pixels, full_scale
+
+_STRIP_PIXELS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -66,18 +71,43 @@ def darken(
         exposure = exposure + unevenness * _waves(dice, clear.shape)
     white_balance = 1 + 0.025 * dice.normal((count, 3, 1, 1))
     light = curve.to_light(clear) * 2**exposure * white_balance
-    return record(light, curve, dice, noise=noise, jpeg=jpeg)
+    return _record(light, curve, dice, noise=noise, jpeg=jpeg)
 
 
-def record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: float) -> Array:
+def darken_photo(
+    photo: Pixels, seed: list[int], *, stops: tuple[float, float], noise: float = 1.0
+) -> Pixels:
+    """`darken` for one photo [H,W,3] of any size and depth, evenly lit and not compressed."""
+    dark = np.empty_like(photo)
+    white, rows = np.float32(full_scale(photo)), max(16, _STRIP_PIXELS // photo.shape[1])
+    for top in range(0, len(photo), rows):
+        clear = (photo[top : top + rows].transpose(2, 0, 1)[None] / white).clip(0, 1)
+        strip = darken(clear, _StripDice(seed, top), stops=stops, noise=noise, unevenness=0, jpeg=0)
+        levels = strip[0].transpose(1, 2, 0) * white
+        dark[top : top + rows] = levels if photo.dtype.kind == "f" else levels.round()
+    return dark
+
+
+class _StripDice(NumpyDice):
+    """Draws the same camera for every strip of a photo, but new noise."""
+
+    def __init__(self, seed: list[int], strip: int) -> None:
+        super().__init__(seed)
+        self._noise = NumpyDice([*seed, strip + 1])
+
+    def normal(self, shape: tuple[int, ...]) -> Array:
+        return super().normal(shape) if shape[2:] == (1, 1) else self._noise.normal(shape)
+
+
+def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: float) -> Array:
     """Take linear light through a noisy sensor, `curve` and a file, to 8-bit values in 0..1."""
     each = (light.shape[0], 1, 1, 1)
     if noise:
-        level = noise * 2 ** dice.uniform(-5, 0, each)
+        level = noise * 2 ** dice.uniform(-5, 1.5, each)
         shot, read = 2 ** dice.uniform(-8, -6, each), 2 ** dice.uniform(-10.5, -9, each)
         light = light + level * (shot**2 * light + read**2) ** 0.5 * _grain(dice, light.shape)
     # Most cameras put black at zero; some crush it and some lift it.
-    black = 0.012 * dice.uniform(-0.8, 1, each) ** 5
+    black = 0.03 * dice.uniform(-0.7, 1, each) ** 7
     pixels = (curve.to_pixels(light) * (1 - black) + black).clip(0, 1)
     if jpeg:
         compressed = compress(pixels, dice.uniform(0.08, 0.65, each), dice)
@@ -97,11 +127,14 @@ def _waves(dice: Dice, shape: tuple[int, ...]) -> Array:
 
 
 def _grain(dice: Dice, shape: tuple[int, ...]) -> Array:
-    """Noise of about unit variance, which demosaicing has spread over neighbours and channels."""
+    """Noise of unit variance, which the camera's processing has spread over neighbours and channels."""
     each = (shape[0], 1, 1, 1)
     grain = dice.normal(shape)
-    spread = dice.uniform(-0.2, 0.7, each).clip(0, 1)
-    for axis in (2, 3):
-        grain = grain + spread * (dice.xp.roll(grain, 1, axis) + dice.xp.roll(grain, -1, axis))
-    grey = grain.mean(axis=1, keepdims=True)
-    return (grain + dice.uniform(0, 1.5, each) * grey) / (1 + 2 * spread**2)
+    grain = grain + dice.uniform(-0.7, 1.5, each) * grain.mean(axis=1, keepdims=True)
+    coarseness = dice.uniform(-0.2, 1.6, each)
+    for reach in (1, 2):
+        spread = (coarseness - (reach - 1)).clip(0, 0.7)
+        for axis in (2, 3):
+            neighbours = dice.xp.roll(grain, reach, axis) + dice.xp.roll(grain, -reach, axis)
+            grain = grain + spread * neighbours
+    return grain / (grain**2).mean(axis=(1, 2, 3), keepdims=True) ** 0.5

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.media.arrays import Pixels, full_scale
+
 Map = NDArray[np.float32]
 
 
@@ -55,3 +57,15 @@ def guided_filter(guide: Map, source: Map, radius: int, epsilon: float) -> Map:
     filtered *= guide
     filtered += resize(mean(offset), *guide.shape)
     return filtered
+
+
+def recover(pixels: Pixels, light: Map, transmission: Map) -> Pixels:
+    """Solve I = J·t + A·(1 − t) for J, in the dtype of `pixels`. `light` is A, [3] in 0..1."""
+    white = full_scale(pixels)
+    light, rounding = light * white, 0 if pixels.dtype.kind == "f" else 0.5
+    restored = np.empty_like(pixels)
+    for top in range(0, len(pixels), 64):  # In strips, which stay in the cache.
+        rows = slice(top, top + 64)
+        radiance = (pixels[rows] - light) / transmission[rows, :, None] + (light + rounding)
+        restored[rows] = radiance.clip(0, white)
+    return restored

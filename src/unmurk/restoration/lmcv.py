@@ -1,0 +1,39 @@
+"""The local maximum colour value prior (Dong et al., 2016), as the low-light paper states it.
+
+In a well-exposed photo nearly every window holds a value near white. How far a window's greatest
+value falls short of white is then its transmission.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from unmurk.media.arrays import Pixels, full_scale
+from unmurk.restoration.filters import Map, guided_filter, recover, shrink, window_max
+
+WINDOW = 15
+WORKING_SIDE = 1024  # The window is meant for photos of about this size, or smaller.
+DARKEST_SHARE = 0.001
+LEAST_TRANSMISSION = 0.1
+GUIDE_RADIUS = 30
+GUIDE_EPSILON = 1e-3
+
+
+class Brightened(NamedTuple):
+    restored: Pixels
+    transmission: Map
+
+
+def restore(pixels: Pixels) -> Brightened:
+    """Brighten [H,W,3] in uint8, uint16 or float32."""
+    white = full_scale(pixels)
+    small = shrink(pixels, WORKING_SIDE) / np.float32(white)
+    lmcv = window_max(small.max(2), WINDOW)  # eq. 3
+    # The paper leaves A open. As in dehazing, it is the colour where the prior holds least.
+    light = small[lmcv <= np.quantile(lmcv, DARKEST_SHARE)].mean(0)
+    coarse = (lmcv - light.max()) / max(1 - light.max(), np.float32(1e-3))  # eq. 7
+    guide = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) / np.float32(white)
+    transmission = guided_filter(guide, coarse, GUIDE_RADIUS, GUIDE_EPSILON)
+    transmission.clip(LEAST_TRANSMISSION, 1, out=transmission)
+    return Brightened(recover(pixels, light, transmission), transmission)  # eq. 8
