@@ -28,7 +28,9 @@ def command(
         typer.Option("--set", metavar="NAME=VALUE", help="Change one setting of the recipe."),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped run.")] = False,
-    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train.")] = "auto",
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train.")
+    ] = "auto",
 ) -> None:
     """Train a model. The run's folder ends with model.onnx, which --model takes.
 

@@ -24,7 +24,9 @@ def _scale_and_shift(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
     return scale, norm.bias - scale * mean
 
 
-def _set_scale_and_shift(norm: nn.BatchNorm2d, scale: Tensor | float, shift: Tensor | float) -> None:
+def _set_scale_and_shift(
+    norm: nn.BatchNorm2d, scale: Tensor | float, shift: Tensor | float
+) -> None:
     mean, variance = _statistics(norm)
     norm.weight.copy_(scale * (variance + norm.eps).sqrt())
     norm.bias.copy_(shift + scale * mean)

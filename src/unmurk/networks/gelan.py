@@ -43,6 +43,8 @@ class Bottleneck(nn.Module):
         super().__init__()
         self.first = ConvNorm(channels, channels, 3, shortcut=True)
         self.second = ConvNorm(channels, channels, 3)
+        # Near the identity at first, or gradients explode through so many of these.
+        nn.init.constant_(self.second.norm.weight, 0.1)
 
     def forward(self, features: Tensor) -> Tensor:
         change: Tensor = self.second(self.first(features))

@@ -23,6 +23,14 @@ _TASKS = {
 }
 
 
+def task_type(task: str) -> type[Task[Any]]:
+    if task not in _TASKS:
+        raise UsageError(f"no task '{task}'; there are: {', '.join(_TASKS)}")
+    module, name = _TASKS[task]
+    kind: type[Task[Any]] = getattr(importlib.import_module(module), name)
+    return kind
+
+
 def train(
     task: str,
     data: Sequence[Path],
@@ -40,17 +48,14 @@ def train(
     a run that has a checkpoint goes on under the recipe that it began with.
     """
     started = time.monotonic()
-    if task not in _TASKS:
-        raise UsageError(f"no task '{task}'; there are: {', '.join(_TASKS)}")
-    module, name = _TASKS[task]
-    task_type: type[Task[Any]] = getattr(importlib.import_module(module), name)
+    kind = task_type(task)
     folder = RunFolder(run)
     if not resume and (folder.checkpoint.exists() or folder.model.exists()):
         raise UsageError(f"{run}: already holds a run; add --resume, or name another folder")
-    settled = _settle_recipe(task, task_type.recipe_type, folder, recipe, changes or {})
+    settled = _settle_recipe(task, kind.recipe_type, folder, recipe, changes or {})
     with parallel.joined(device) as torch_device:
         torch.manual_seed(settled.seed)
-        loop = Loop(task_type(settled, data, torch_device), folder)
+        loop = Loop(kind(settled, data, torch_device), folder)
         with whole_file(folder.recipe) as partial:
             partial.write_text(settled.to_toml(), encoding="utf-8")
         return loop.run(watch, started)

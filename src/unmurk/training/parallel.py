@@ -1,5 +1,6 @@
 """Data-parallel training under `torchrun`. In a single process all of this does nothing."""
 
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +25,12 @@ def joined(device_name: str) -> Iterator[torch.device]:
     if not dist.is_torchelastic_launched():
         yield device
         return
+    # Imported later, as optimizers do, it keeps the group alive, whose threads then abort the exit.
+    importlib.import_module("torch._dynamo")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield device
+        dist.barrier()
     finally:
         dist.destroy_process_group()
 

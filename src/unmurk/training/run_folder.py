@@ -51,7 +51,10 @@ class RunFolder:
         return state
 
     def save_history(self, rows: list[Row]) -> None:
-        with whole_file(self.path / "history.csv") as partial, partial.open("w", newline="") as file:
+        with (
+            whole_file(self.path / "history.csv") as partial,
+            partial.open("w", newline="") as file,
+        ):
             writer = csv.DictWriter(file, list(rows[-1]))
             writer.writeheader()
             writer.writerows(rows)

@@ -1,0 +1,117 @@
+"""Joining labelled sets under one list of classes, and turning their photos into bank rows."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unmurk.datasets.depth import estimate_depth
+from unmurk.datasets.labels import UNSPLIT, LabelledPhoto, LabelledSet, list_splits, read_labelled
+from unmurk.detection.class_names import find_class
+from unmurk.detection.letterbox import place, resize
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media.photos import read_rgb
+
+_HOLD_OUT_EVERY = 10
+_DAYLIGHT_MEAN = 70  # of 255; darker photos are not darkened further
+
+log = logging.getLogger("unmurk")
+
+
+@dataclass(frozen=True)
+class _Source:
+    photo: LabelledPhoto
+    renumbering: NDArray[np.int64]  # from its set's class ids to ours, or -1
+
+
+class DetectionData:
+    """The training photos of several sets, and each set's validation part by name.
+
+    If no set has a validation part, every tenth photo is held out.
+    """
+
+    def __init__(
+        self, paths: Sequence[Path], classes: Sequence[str], size: int, *, with_depth: bool
+    ) -> None:
+        training, self.validation = _read_parts(paths)
+        self.class_names = _class_names(list(training.values()), classes)
+        self._size, self._with_depth = size, with_depth
+        self._sources = []
+        for labelled in training.values():
+            found = (find_class(name, self.class_names) for name in labelled.class_names)
+            renumbering = np.array([-1 if index is None else index for index in found])
+            self._sources += [_Source(photo, renumbering) for photo in labelled.photos]
+        self._most_objects = max(
+            int((source.renumbering[source.photo.class_id] >= 0).sum()) for source in self._sources
+        )
+        if not self._most_objects:
+            raise UnmurkError(f"{', '.join(map(str, paths))}: no training photo has a box")
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def load(self, index: int) -> dict[str, NDArray[Any]]:
+        """A photo at the top left of a square, with its depth as a fourth channel if wanted."""
+        photo, renumbering = self._sources[index].photo, self._sources[index].renumbering
+        width, height = place(photo.width, photo.height, self._size).scaled
+        rgb = resize(read_rgb(photo.path), (width, height))
+        pixels = np.zeros((self._size, self._size, 3 + self._with_depth), np.uint8)
+        pixels[:height, :width, :3] = rgb
+        if self._with_depth:
+            pixels[:height, :width, 3] = estimate_depth(rgb) * 255
+
+        class_id = renumbering[photo.class_id]
+        scale = np.float32([width / photo.width, height / photo.height] * 2)
+
+        def padded(values: NDArray[Any]) -> NDArray[Any]:
+            rows = np.zeros((self._most_objects, *values.shape[1:]), values.dtype)
+            rows[: (class_id >= 0).sum()] = values[class_id >= 0]
+            return rows
+
+        return {
+            "pixels": pixels,
+            "size": np.array([width, height], np.float32),
+            "is_daylight": np.array(rgb[::8, ::8].mean() > _DAYLIGHT_MEAN),
+            "is_labelled": np.isin(np.arange(len(self.class_names)), renumbering),
+            "xyxy": padded(photo.xyxy * scale),
+            "class_id": padded(class_id),
+            "is_real": padded(~photo.ignore),
+        }
+
+
+def _read_parts(paths: Sequence[Path]) -> tuple[dict[str, LabelledSet], dict[str, LabelledSet]]:
+    training, validation = {}, {}
+    names = [path.resolve().stem for path in paths]
+    for number, (path, name) in enumerate(zip(paths, names, strict=True), start=1):
+        name = name if names.count(name) == 1 else f"{name} {number}"
+        splits = list_splits(path)
+        for split in {"train", UNSPLIT}.intersection(splits):
+            training[name] = read_labelled(path, split)
+        if "val" in splits:
+            validation[name] = read_labelled(path, "val")
+    if not training:
+        raise UsageError(f"{', '.join(map(str, paths))}: there is no 'train' split")
+    if not validation:
+        log.info("the data has no 'val' split, so every tenth photo is held out")
+        for name, labelled in training.items():
+            if len(labelled.photos) > 1:
+                rest = list(labelled.photos)
+                del rest[::_HOLD_OUT_EVERY]
+                training[name] = LabelledSet(labelled.class_names, rest)
+                held_out = labelled.photos[::_HOLD_OUT_EVERY]
+                validation[name] = LabelledSet(labelled.class_names, held_out)
+    return training, validation
+
+
+def _class_names(sets: Sequence[LabelledSet], wanted: Sequence[str]) -> tuple[str, ...]:
+    names = list(sets[0].class_names)
+    for labelled in sets[1:]:
+        names += [name for name in labelled.class_names if find_class(name, names) is None]
+    for name in wanted:
+        if find_class(name, names) is None:
+            raise UsageError(f"the data has no class '{name}'; it has {', '.join(names)}")
+    return tuple(wanted or names)

@@ -1,0 +1,141 @@
+"""Cutting training pictures from a bank of photos: zoom, shift, flip and mosaic, on the device."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from unmurk.detection.letterbox import PADDING
+from unmurk.training.bank import PhotoBank
+from unmurk.training.detect.assignment import Objects
+from unmurk.training.detect.box_losses import area, intersect
+from unmurk.training.detect.recipe import DetectRecipe
+from unmurk.training.dice import TorchDice
+
+_TILE_ZOOM = 0.72  # photos in a mosaic are smaller, or most of their objects would be cut
+_AIMED_AT_OBJECT = 0.6
+_LEAST_VISIBLE_SHARE = 0.25
+_LEAST_SIDE = 3
+_LEAST_CAPACITY = 96
+
+
+class Layout(NamedTuple):
+    """Four tiles meeting at `junction`. A single photo is a first tile that fills the picture.
+
+    A tile shows the point p of its photo at `p * zoom + shift`; a negative zoom flips it.
+    """
+
+    slots: Tensor  # [N, 4]
+    junction: Tensor  # [N, 2]
+    regions: Tensor  # [N, 4, 4]
+    zoom: Tensor  # [N, 4, 2]
+    shift: Tensor  # [N, 4, 2]
+
+    def tile_at(self, x: Tensor, y: Tensor) -> Tensor:
+        """The tile under each point, `[N, *shape of the points]`."""
+        junction_x, junction_y = self.junction.T.reshape(2, -1, *[1] * x.ndim)
+        return (x >= junction_x).long() + 2 * (y >= junction_y).long()
+
+    def slot_at(self, x: Tensor, y: Tensor) -> Tensor:
+        return _of_tile(self.slots, self.tile_at(x, y))
+
+
+def _of_tile(values: Tensor, tile: Tensor) -> Tensor:
+    return values.gather(1, tile.flatten(1)).view(tile.shape)
+
+
+def draw_layout(bank: PhotoBank, dice: TorchDice, recipe: DetectRecipe, progress: Tensor) -> Layout:
+    count, side = recipe.batch_size, recipe.crop
+    slots = bank.pick(count, 4)
+    is_mosaic = dice.chance(recipe.mosaic, (count, 1)) & (progress < 1 - recipe.calm_end)
+    junction = torch.where(is_mosaic, dice.uniform(0.3, 0.7, (count, 2)) * side, side).round()
+    corner = torch.arange(4, device=dice.device)
+    is_past = torch.stack([corner % 2 == 1, corner >= 2], dim=1)
+    near = torch.where(is_past, junction[:, None], 0)
+    far = torch.where(is_past, side, junction[:, None])
+
+    zoom = dice.uniform(math.log(recipe.least_zoom), math.log(recipe.most_zoom), (count, 4, 1))
+    zoom = (zoom + dice.uniform(-0.07, 0.07, (count, 4, 2))).exp()
+    zoom = zoom * torch.where(is_mosaic, _TILE_ZOOM, 1)[..., None]
+    extent = bank["size"][slots] * zoom
+    slack = far - near - extent  # negative where the photo is larger than its tile
+    aim = (far - near) * dice.uniform(0.2, 0.8, (count, 4, 2)) - _an_object(
+        bank, slots, dice
+    ) * zoom
+    offset = torch.where(
+        dice.chance(_AIMED_AT_OBJECT, (count, 4, 1)),
+        aim.clamp(slack.clamp_max(0), slack.clamp_min(0)),
+        slack * dice.uniform(0, 1, (count, 4, 2)),
+    )
+    is_flipped = dice.chance(recipe.flip, (count, 4, 1)) & (corner[:2] == 0)
+    return Layout(
+        slots,
+        junction,
+        torch.cat([near, far], dim=2),
+        zoom=torch.where(is_flipped, -zoom, zoom),
+        shift=torch.where(is_flipped, far - offset, near + offset),
+    )
+
+
+def _an_object(bank: PhotoBank, slots: Tensor, dice: TorchDice) -> Tensor:
+    """The centre of a random object in each photo, or of the photo if it has none."""
+    is_real = bank["is_real"][slots]
+    choice = (dice.uniform(0.1, 1, is_real.shape) * is_real).argmax(2)
+    box = bank["xyxy"][slots, choice]
+    doubled = torch.where(
+        is_real.any(2, keepdim=True), box[..., :2] + box[..., 2:], bank["size"][slots]
+    )
+    return doubled / 2
+
+
+def pixel_grid(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    centres = torch.arange(side, device=device) + 0.5
+    return centres.view(1, -1), centres.view(-1, 1)
+
+
+def paint(pixels: Tensor, sizes: Tensor, layout: Layout, side: int) -> Tensor:
+    """Sample `pixels [slots, H, W, C]` bilinearly into pictures `[N, C, side, side]` in 0..1."""
+    grid = pixel_grid(side, pixels.device)
+    tile = layout.tile_at(*grid)
+    slot = _of_tile(layout.slots, tile)
+    is_inside = torch.ones_like(tile, dtype=torch.bool)
+    taps = []
+    for axis, centres in enumerate(grid):
+        shift, zoom = (
+            _of_tile(layout.shift[..., axis], tile),
+            _of_tile(layout.zoom[..., axis], tile),
+        )
+        position, length = (centres - shift) / zoom, sizes[slot, axis]
+        is_inside = is_inside & (position >= 0) & (position <= length)
+        position = (position - 0.5).clamp_min(0).minimum(length - 1)
+        share = position.frac().unsqueeze(-1)
+        taps.append([(position.floor().long(), 1 - share), (position.ceil().long(), share)])
+    terms = [pixels[slot, y, x] * (across * down) for x, across in taps[0] for y, down in taps[1]]
+    picture = torch.where(is_inside.unsqueeze(-1), sum(terms[1:], terms[0]), PADDING)
+    return picture.permute(0, 3, 1, 2) / 255
+
+
+def place_objects(bank: PhotoBank, layout: Layout) -> Objects:
+    """The objects as the layout shows them. What is mostly cut off is ignored."""
+    corners = bank["xyxy"][layout.slots].unflatten(3, (2, 2))
+    corners = corners * layout.zoom[:, :, None, None] + layout.shift[:, :, None, None]
+    whole = torch.cat([corners.amin(3), corners.amax(3)], dim=3)
+    shown = intersect(whole, layout.regions[:, :, None])
+    is_clear = (area(shown) >= _LEAST_VISIBLE_SHARE * area(whole)) & (
+        shown[..., 2:] - shown[..., :2] >= _LEAST_SIDE
+    ).all(3)
+    is_real = (bank["is_real"][layout.slots] & is_clear).flatten(1)
+    is_ignored = (area(shown) > 0).flatten(1) & ~is_real
+
+    # The cost of assignment grows with the padding, so keep room for one full photo or so.
+    capacity = min(is_real.shape[1], max(_LEAST_CAPACITY, whole.shape[2]))
+    kept = (2.0 * is_real + is_ignored).topk(capacity).indices
+    return Objects(
+        xyxy=(shown * (area(shown) > 0)[..., None])
+        .flatten(1, 2)
+        .take_along_dim(kept[..., None], 1),
+        class_id=bank["class_id"][layout.slots].flatten(1).gather(1, kept),
+        is_real=is_real.gather(1, kept),
+        is_ignored=is_ignored.gather(1, kept),
+    )

@@ -1,0 +1,52 @@
+"""The detector's training settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from unmurk.errors import UsageError
+from unmurk.networks.attention import AttentionKind
+from unmurk.networks.yolo import STRIDES, AttentionPlace, Scale
+from unmurk.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectRecipe(Recipe):
+    classes: tuple[str, ...] = ()  # none: every class in the data
+    scale: Scale = "s"  # a model to start from keeps its own
+    attention: AttentionKind = "ema"
+    attention_in: AttentionPlace = "both"
+
+    box_loss: Literal["wise-iou", "ciou"] = "wise-iou"
+    alpha: float = 1.9
+    delta: float = 3
+    box_weight: float = 7.5
+    class_weight: float = 0.5
+    distribution_weight: float = 1.5
+    auxiliary_weight: float = 0.25  # of PGI's branch; 0 leaves it out
+    teacher: str = ""  # a vision transformer, by hub name or folder, whose features to imitate
+    teacher_weight: float = 6
+    teacher_share: float = 0.5  # of each batch
+
+    size: int = 640  # the long side of a photo before zooming, and in validation
+    crop: int = 640  # the side of the square that the network sees
+    least_zoom: float = 0.5
+    most_zoom: float = 1.5
+    hue: float = 0.015  # largest changes: of a full turn, of the saturation, of the value
+    saturation: float = 0.7
+    value: float = 0.4
+    gamma: float = 0  # largest change of its logarithm
+    flip: float = 0.5  # these five are chances
+    mosaic: float = 0
+    haze: float = 0
+    darkness: float = 0
+    monochrome: float = 0
+    calm_end: float = 0.1  # the last share of the run, without mosaic
+    compile: bool = False  # minutes to start, then faster; for long runs on a GPU
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("size", "crop", "least_zoom", "most_zoom", "alpha", "delta")
+        self.require_share("flip", "mosaic", "haze", "darkness", "monochrome", "calm_end")
+        self.require_share("teacher_share", "hue", "saturation", "value")
+        if self.crop % STRIDES[-1] or self.size % STRIDES[-1]:
+            raise UsageError(f"size and crop must be multiples of {STRIDES[-1]}")
