@@ -4,25 +4,24 @@ import functools
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
+from typing import Literal, NamedTuple, Protocol, get_args
 
 from unmurk.detection.class_names import choose_classes
 from unmurk.detection.decoding import Selection
 from unmurk.detection.detections import Detections
-from unmurk.detection.letterbox import STRIDE, Placement, resize
+from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
 from unmurk.detection.yolo_file import YoloFile
-from unmurk.errors import UsageError, needs_extra
+from unmurk.errors import UsageError
 from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
+from unmurk.restoration.models import Device
+from unmurk.restoration.restorer import Restorer
+from unmurk.detection.hub_model import HubModel
 from unmurk.runtime.catalog import find_model
 from unmurk.runtime.wide import Arithmetic
-
-if TYPE_CHECKING:
-    from unmurk.restoration.restorer import Restorer
 
 RestoreMode = Literal["auto", "off", "lowlight", "dehaze"]
 
 DEFAULT_MODEL = "detect"
-MAX_SIZE = 4096
 _HUB_PREFIX = "hf:"
 
 
@@ -60,7 +59,7 @@ class Detector:
         size: int = 640,
         classes: str | Iterable[str] | None = None,
         restore: RestoreMode = "auto",
-        device: str = "cpu",
+        device: Device = "cpu",
         arithmetic: Arithmetic = "fastest",
         every_class: bool = False,
     ) -> None:
@@ -73,24 +72,21 @@ class Detector:
                 raise UsageError(f"{name} must lie in {low}..{high}, not {value}")
         for name, choice, choices in (
             ("restore", restore, get_args(RestoreMode)),
+            ("device", device, get_args(Device)),
             ("arithmetic", arithmetic, get_args(Arithmetic)),
         ):
             if choice not in choices:
                 raise UsageError(f"{name} must be one of {', '.join(choices)}, not {choice!r}")
-        self._model = _open_model(model or DEFAULT_MODEL, int(size), arithmetic)
+        self._model = _open_model(model or DEFAULT_MODEL, int(size), device, arithmetic)
         self.class_names = tuple(self._model.class_names)
         wanted = None if classes is None else choose_classes(classes, self.class_names)
         self._selection = Selection(conf, iou, wanted, every_class)
-        self._restore, self._device = restore, device
+        self.restorer = None if restore == "off" else Restorer(restore, device=device)
+        """Makes the picture to draw boxes on."""
 
     def __call__(self, image: ImageLike) -> Detections:
         """The objects in an RGB array, a PIL image or a photo's path."""
         return self.finish(self.prepare(to_rgb8(image)))
-
-    @property
-    def restorer(self) -> "Restorer | None":
-        """What makes the picture that boxes are drawn on; None when restoring is off."""
-        return None if self._restore == "off" else _restorer(self._restore, self._device)
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height that a picture of this size is scaled to."""
@@ -103,8 +99,8 @@ class Detector:
         """
         placement = self._model.place(*(source_size or (rgb.shape[1], rgb.shape[0])))
         scaled = resize(rgb, placement.scaled)
-        if self._restore in ("lowlight", "dehaze"):
-            scaled = to_rgb8(_restorer(self._restore, self._device)(scaled))
+        if self.restorer and self.restorer.mode != "auto":
+            scaled = self.restorer.restore_frame(scaled)
         return Prepared(scaled, placement)
 
     def finish(self, prepared: Prepared) -> Detections:
@@ -120,7 +116,7 @@ def detect(
     iou: float = 0.7,
     size: int = 640,
     classes: str | Iterable[str] | None = None,
-    device: str = "cpu",
+    device: Device = "cpu",
 ) -> Detections:
     """The objects in an RGB array, a PIL image or a photo's path. Models stay loaded.
 
@@ -131,29 +127,21 @@ def detect(
     )(image)
 
 
-def _open_model(model: str | os.PathLike[str], size: int, arithmetic: Arithmetic) -> _Model:
+def _open_model(
+    model: str | os.PathLike[str], size: int, device: Device, arithmetic: Arithmetic
+) -> _Model:
     if isinstance(model, str) and model.startswith(_HUB_PREFIX):
-        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size)
+        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size, device)
     path = find_model(model).absolute()
     status = path.stat()
-    return _open_file(path, (status.st_mtime_ns, status.st_size), size, arithmetic)
+    return _open_file(path, (status.st_mtime_ns, status.st_size), size, device, arithmetic)
 
 
-@functools.lru_cache(maxsize=4)
-def _open_file(path: Path, _version: object, size: int, arithmetic: Arithmetic) -> _Model:
-    return YoloFile(path, size, arithmetic)
+@functools.lru_cache(maxsize=8)
+def _open_file(
+    path: Path, _version: object, size: int, device: Device, arithmetic: Arithmetic
+) -> _Model:
+    return YoloFile(path, size, device, arithmetic)
 
 
-@functools.lru_cache(maxsize=2)
-def _open_from_hub(name: str, size: int) -> _Model:
-    with needs_extra("hf"):
-        from unmurk.networks.hub_detector import HubDetector
-
-    return HubDetector(name, size)
-
-
-@functools.cache
-def _restorer(mode: RestoreMode, device: str) -> "Restorer":
-    from unmurk.restoration.restorer import Restorer
-
-    return Restorer(mode, device=device)
+_open_from_hub = functools.lru_cache(maxsize=2)(HubModel)

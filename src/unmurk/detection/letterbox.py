@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 STRIDE = 32
 PADDING = 114
+MAX_SIZE = 4096
 
 
 @dataclass(frozen=True)

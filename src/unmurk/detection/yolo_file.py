@@ -12,7 +12,7 @@ from unmurk.detection.class_names import COCO_CLASSES
 from unmurk.detection.decoding import Selection, decode, select
 from unmurk.detection.detections import Detections
 from unmurk.detection.letterbox import Placement, pad, place
-from unmurk.errors import UnmurkError, UsageError
+from unmurk.errors import UnmurkError, UsageError, needs_extra
 from unmurk.runtime.model_file import read_info, read_model
 from unmurk.runtime.wide import Arithmetic, WideNetwork
 
@@ -31,14 +31,18 @@ class _Interface:
 
 
 class YoloFile:
-    def __init__(self, path: Path, size: int, arithmetic: Arithmetic = "fastest") -> None:
+    def __init__(self, path: Path, size: int, device: str, arithmetic: Arithmetic) -> None:
         self._path, self._interface = path, _read_interface(path)
         self.class_names = self._interface.class_names
         self._room = self._interface.canvas or size
         self._usual_canvases = {self.place(*shape).canvas for shape in _CAMERA_SHAPES}
-        self._network: Callable[..., NDArray[np.float32]] = WideNetwork(
-            path, arithmetic, self._interface.input_type
-        )
+        self._network: Callable[..., NDArray[np.float32]]
+        if device == "cpu":
+            self._network = WideNetwork(path, arithmetic, self._interface.input_type)
+        else:
+            with needs_extra("train"):
+                from unmurk.networks.yolo_on_device import DeviceYolo
+            self._network = DeviceYolo(path, device, half=arithmetic != "f32")
 
     def place(self, width: int, height: int) -> Placement:
         return place(width, height, self._room)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.files import cache_folder
+from unmurk.runtime import checkpoints
 
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
 
@@ -18,10 +20,12 @@ class BuiltIn:
     terms: str
     classical: bool = False
     """A method with no weights, and so no file."""
+    download: tuple[str, str] | None = None
+    """The repository and file on the Hugging Face hub, for weights that we do not ship."""
 
     @property
     def path(self) -> Path:
-        return WEIGHTS_FOLDER / f"{self.name}.onnx"
+        return (cache_folder() / "models" if self.download else WEIGHTS_FOLDER) / f"{self.name}.onnx"
 
 
 _NO_TERMS_STATED = "MIT; the training photos state no terms"
@@ -54,6 +58,14 @@ BUILT_IN = {
             "ExDark, COCO, VOC",
             "non-commercial research only, as ExDark is",
         ),
+        BuiltIn(
+            "detect-coco",
+            "detect",
+            "LibreYOLO's YOLOv9s with 80 classes, downloaded on first use",
+            "COCO",
+            "MIT",
+            download=("LibreYOLO/LibreYOLO9s", "LibreYOLO9s.pt"),
+        ),
     )
 }
 
@@ -61,12 +73,15 @@ BUILT_IN = {
 def find_model(model: str | os.PathLike[str]) -> Path:
     """The file for a built-in name or a path. A built-in name wins over a file of that name."""
     if isinstance(model, str) and model in BUILT_IN:
-        if BUILT_IN[model].classical:
+        entry = BUILT_IN[model]
+        if entry.download:
+            return checkpoints.from_hub(*entry.download, entry.path, entry.training_data)
+        if entry.classical:
             raise UsageError(f"{model} is a classical method and has no model file")
-        return BUILT_IN[model].path
+        return entry.path
     path = Path(model).expanduser()
     if path.is_file():
-        return path
+        return checkpoints.from_file(path) if path.suffix in checkpoints.SUFFIXES else path
     if path.is_dir():
         raise UnmurkError(f"{path}: a folder, not a model file")
     if path.suffix or len(path.parts) > 1:

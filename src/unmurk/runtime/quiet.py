@@ -1,6 +1,6 @@
-"""Importing OpenVINO and ONNX Runtime with their usage reporting switched off.
+"""Importing OpenVINO, ONNX Runtime and the hub's client with their usage reporting switched off.
 
-Both report by default. Nothing else in the package may import them directly.
+All three report by default. Nothing else in the package may import them directly.
 """
 
 import importlib
@@ -39,3 +39,11 @@ def _converter_on_request(name: str) -> Any:
     if name != "convert_model":
         raise AttributeError(f"module 'openvino' has no attribute {name!r}")
     return importlib.import_module(_CONVERTER).convert_model
+
+
+def import_hub() -> Any:
+    """`huggingface_hub`, which Transformers downloads through as well."""
+    # Else Transformers asks the hub to convert checkpoints that have no safetensors.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+    vars(importlib.import_module("huggingface_hub.constants"))["HF_HUB_DISABLE_TELEMETRY"] = True
+    return importlib.import_module("huggingface_hub")
