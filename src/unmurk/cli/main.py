@@ -18,6 +18,9 @@ COMMANDS: tuple[str, ...] = (
     "restore",
     "detect",
     "train",
+    "export",
+    "models",
+    "bench",
     "eval",
     "synth",
 )

@@ -6,46 +6,84 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
-from unmurk.errors import UsageError
-from unmurk.media.arrays import Pixels, full_scale
+from unmurk.media.arrays import Pixels
+from unmurk.networks.batching import Batched
+from unmurk.networks.devices import available_device
 from unmurk.networks.storage import load_network
 
 
-class DeviceModel:
-    def __init__(self, path: Path, device: str) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise UsageError("device 'cuda' needs an NVIDIA GPU and a build of PyTorch for it")
-        self._device = device
-        self._network: Any = load_network(path).to(device)
+class _SceneDecided(Exception):
+    """Ends a forward pass that has got as far as its scene, which this carries."""
 
-    @torch.inference_mode()
+
+class DeviceModel:
+    """A network whose scene can be steered passes it through a module named `steering`."""
+
+    def __init__(self, path: Path, device: str) -> None:
+        self._device = available_device(device)
+        self._network: Any = load_network(path).to(self._device)
+        self._restore = Batched(self._restored, self._device)
+        self._decide = Batched(self._scene, self._device)
+        self._draw = {
+            name: Batched(lambda pixels, name=name: self._map(pixels, name), self._device)
+            for name in ("transmission", "increment")
+        }
+
     def restore(
         self, pixels: Pixels, strength: float, steer: Callable[[Pixels], Pixels] | None
     ) -> Pixels:
-        image, outputs = self._run(pixels)
-        return _to_pixels(image.lerp(outputs.restored.nan_to_num().clamp(0, 1), strength), pixels)
+        arrays = [pixels, np.full((1, 1, 1), strength, np.float32)]
+        if steer and hasattr(self._network, "steering"):
+            arrays.append(np.asarray(steer(self._decide(pixels).ravel()), np.float32))
+        return self._restore(*arrays)
 
-    @torch.inference_mode()
     def draw(self, pixels: Pixels, name: str) -> Pixels | None:
-        image, outputs = self._run(pixels)
-        if getattr(outputs, name, None) is None:
-            return None
-        found = functional.interpolate(getattr(outputs, name), image.shape[2:], mode="bilinear")
+        found = self._draw[name](pixels) if name in self._draw else None
+        return found if found is not None and found.size else None
+
+    def _restored(self, pixels: Tensor, strength: Tensor, scene: Tensor | None = None) -> Tensor:
+        image = self._image(pixels)
+        if scene is None:
+            outputs = self._network(image)
+        else:
+            with self._network.steering.register_forward_hook(lambda *_: scene[..., None, None]):
+                outputs = self._network(image)
+        return _to_pixels(image.lerp(outputs.restored.clamp(0, 1), strength), pixels)
+
+    def _scene(self, pixels: Tensor) -> Tensor:
+        def stop(_module: object, _inputs: object, scene: Tensor) -> None:
+            raise _SceneDecided(scene)
+
+        try:
+            with self._network.steering.register_forward_hook(stop):
+                scene: Tensor = self._network(self._image(pixels)).scene
+        except _SceneDecided as decided:
+            (scene,) = decided.args
+        return scene
+
+    def _map(self, pixels: Tensor, name: str) -> Tensor:
+        image = self._image(pixels)
+        found = getattr(self._network(image), name, None)
+        if found is None:
+            return pixels[:, :0]
+        found = functional.interpolate(found, image.shape[2:], mode="bilinear")
         return _to_pixels(found.clamp(0, 1).expand_as(image), pixels)
 
-    def _run(self, pixels: Pixels) -> tuple[torch.Tensor, Any]:
-        image = torch.tensor(np.ascontiguousarray(pixels), device=self._device)
-        image = (image.permute(2, 0, 1)[None].float() / full_scale(pixels)).clamp(0, 1)
-        below, right = (
-            -size % getattr(self._network, "size_multiple", 1) for size in image.shape[2:]
-        )
-        image = functional.pad(image, (0, right, 0, below), mode="replicate")
-        return image, self._network(image)
+    def _image(self, pixels: Tensor) -> Tensor:
+        image = pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+        if pixels.is_floating_point():
+            image = image.nan_to_num().clamp(0, 1)
+        else:
+            image = image / torch.iinfo(pixels.dtype).max
+        below, right = (-n % getattr(self._network, "size_multiple", 1) for n in image.shape[2:])
+        return functional.pad(image, (0, right, 0, below), "replicate") if below or right else image
 
 
-def _to_pixels(image: torch.Tensor, like: Pixels) -> Pixels:
-    levels = image[0, :, : like.shape[0], : like.shape[1]].permute(1, 2, 0) * full_scale(like)
-    levels = levels if like.dtype.kind == "f" else levels.round()
-    return levels.to(getattr(torch, like.dtype.name)).contiguous().cpu().numpy()
+def _to_pixels(image: Tensor, like: Tensor) -> Tensor:
+    levels = image[:, :, : like.shape[1], : like.shape[2]]
+    if not like.is_floating_point():
+        levels = torch.add(0.5, levels, alpha=torch.iinfo(like.dtype).max)  # The cast truncates.
+    return torch.empty_like(like).copy_(levels.permute(0, 2, 3, 1))

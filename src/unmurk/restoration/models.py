@@ -8,18 +8,18 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-from unmurk.errors import UnmurkError, needs_extra
+from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels
 from unmurk.runtime.catalog import BUILT_IN, find_model
+from unmurk.runtime.devices import Device
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.model_file import read_info
 
 TASKS = ("lowlight", "dehaze")
 """In the order that they run: the dehazer knows daylight. Each names its default model too."""
 
-Device = Literal["cpu", "cuda"]
 SteerScene = Callable[[Pixels], Pixels]
 
 _MOST_LOADED = 16
@@ -79,8 +79,8 @@ def _open(choice: ModelChoice) -> Model:
 
         return ClassicalModel(importlib.import_module(f"unmurk.restoration.{choice.name}").restore)
     if choice.device == "cuda":
-        with needs_extra("train"):
-            from unmurk.networks.on_device import DeviceModel
+        from unmurk.networks.on_device import DeviceModel
+
         return DeviceModel(choice.path, choice.device)
     try:
         return FusedModel(choice.path)

@@ -1,5 +1,5 @@
 """The fused engine: a compiler from a restorer's graph to machine code that streams rows.
 
 importer (with layers and formulas) → planes → schedule → compiler (with kernels, pixels and
-vectors) make a `Program`. cache, machine and engine store, load and run it.
+vectors) make a `Program`. machine loads it, and engine runs it.
 """

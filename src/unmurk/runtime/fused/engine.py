@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.runtime.fused import cache, machine
+from unmurk.runtime import code_cache
+from unmurk.runtime.fused import machine
 from unmurk.runtime.fused.program import MARGIN, PIXEL_TYPES, POINT, Job, Pass, Place, Program
 from unmurk.runtime.fused.threads import core_count, run_together
 from unmurk.runtime.model_file import parse_model, read_bytes, read_info
@@ -110,9 +111,11 @@ class Engine:
 
 def _load_or_compile(path: Path, output: str | None, processor: machine.Processor) -> Program:
     content = read_bytes(path)
-    entry = cache.entry_for(content, output, processor, machine.llvm_version())
-    if program := cache.load(entry):
-        return program
+    compiler = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py*"))]
+    circumstances = (output, processor, machine.llvm_version())
+    entry = code_cache.entry_for("engine", content, circumstances, *compiler)
+    if stored := code_cache.load(entry):
+        return Program.from_bytes(stored)
     from unmurk.runtime.fused.compiler import compile_planes
     from unmurk.runtime.fused.importer import import_graph
 
@@ -120,7 +123,7 @@ def _load_or_compile(path: Path, output: str | None, processor: machine.Processo
     roots = import_graph(parse_model(content, path), output)
     _log.info("Compiling %s for this processor; this happens once.", path.stem)
     program = compile_planes(roots, info.size_multiple if info else 1, processor)
-    if not cache.save(entry, program):
+    if not code_cache.save(entry, program.to_bytes(), most_entries=200):
         _log.warning(
             "%s is not writable, so every start compiles; set UNMURK_CACHE to a folder that is.",
             entry.parent,

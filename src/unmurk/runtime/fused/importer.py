@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from unmurk.runtime.fused import layers
-from unmurk.runtime.fused.formulas import FORMULAS, clip, lerp
+from unmurk.runtime.fused.formulas import FORMULAS, clip
 from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, node
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
@@ -27,7 +27,7 @@ class Roots(NamedTuple):
 
 
 def import_graph(model: onnx.ModelProto, output: str | None) -> Roots:
-    """Planes that draw the named output, or else the first one blended with the input."""
+    """Planes that draw the named output, or else the first."""
     if output and output not in (entry.name for entry in model.graph.output):
         raise NoSuchOutput
     stored = model.graph.initializer
@@ -70,9 +70,6 @@ def _import_at(model: onnx.ModelProto, output: str | None, primes: tuple[int, in
     if len(colours) != 3:
         raise Unsupported("its output is not a picture")
     colours = [clip(layers.resize(plane, FULL, linear=True), 0, 1) for plane in colours]
-    if output is None:
-        strength = node("strength", (), FULL)
-        colours = [lerp(*pair, strength) for pair in zip(image, colours, strict=True)]
     return Roots(node("encode", colours, FULL), scene)
 
 

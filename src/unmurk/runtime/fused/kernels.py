@@ -9,7 +9,7 @@ from llvmlite import ir
 from unmurk.runtime.fused.layers import Filter
 from unmurk.runtime.fused.machine import Processor
 from unmurk.runtime.fused.planes import GATHERING, UNIFORM, Plane, Window
-from unmurk.runtime.fused.program import POINT, Job
+from unmurk.runtime.fused.program import POINT
 from unmurk.runtime.fused.rows import RowBuilder
 from unmurk.runtime.fused.schedule import Stage
 from unmurk.runtime.fused.vectors import FLOAT, INDEX, INT32, POINTER, Builder, Value, index
@@ -89,9 +89,6 @@ class Kernel:
 
     def _constant(self, plane: Plane) -> AtColumn:
         return self._everywhere(plane.detail)
-
-    def _strength(self, _: Plane) -> AtColumn:
-        return self._everywhere(self._code.argument(Job.STRENGTH, FLOAT))
 
     def _by_row(self, plane: Plane) -> AtColumn:
         code = self._code

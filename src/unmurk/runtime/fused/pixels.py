@@ -15,22 +15,16 @@ _ELEMENTS = {"uint8": BYTE, "uint16": ir.IntType(16), "float32": FLOAT}
 def decode(code: RowBuilder, stage: Stage, block: int) -> None:
     """Rows and columns beyond the photo repeat its last."""
     width, padded_width = code.argument(Job.WIDTH), code.argument(Job.PADDED_WIDTH)
-    y = code.least(code.y, code.plus(code.argument(Job.HEIGHT), -1))
-    stride = code.argument(Job.SOURCE_STRIDE)
-    source = code.at(code.argument(Job.SOURCE, POINTER), code.mul(y, stride), BYTE)
+    source = _source_row(code)
     rows = [(store.plane.detail, code.row(store, code.y)) for store in stage.stores]
-    whole, spare = _whole_blocks(code, block)
 
     for element in _each_pixel_type(code):
-        _copy_tail(code, code.at(source, code.times(whole, 3), element), spare, whole, element)
+        pixels = _PixelRow(code, source, element, block)
+        pixels.fetch_tail()
         with code.loop(0, width, block) as along:
-            x = along.counter
-            start = code.select(
-                code.below(x, whole), code.at(source, code.times(x, 3), element), spare
-            )
-            colours = _unpack(code, code.get_vector(start, 0, 3 * block, element))
+            colours = pixels.read(along.counter)
             for channel, row in rows:
-                code.put(colours[channel], row, x)
+                code.put(colours[channel], row, along.counter)
 
     last = code.plus(width, -1)
     with code.loop(last, padded_width) as beyond:
@@ -40,22 +34,71 @@ def decode(code: RowBuilder, stage: Stage, block: int) -> None:
 
 
 def encode(code: RowBuilder, stage: Stage, block: int) -> None:
+    """Below full strength, the result is blended with the source."""
     width, destination = code.argument(Job.WIDTH), code.argument(Job.DESTINATION, POINTER)
+    source, strength = _source_row(code), code.argument(Job.STRENGTH, FLOAT)
     rows = [code.row(stage.reads[plane, None], code.y) for plane in stage.planes[0].inputs]
-    whole, spare = _whole_blocks(code, block)
+
+    def write(target: _PixelRow, original: _PixelRow | None) -> None:
+        with code.loop(0, width, block) as along:
+            colours = [code.get_vector(row, along.counter, block) for row in rows]
+            if original:
+                pairs = zip(original.read(along.counter), colours, strict=True)
+                colours = [code.lerp(*pair, code.splat(strength, block)) for pair in pairs]
+            target.write(along.counter, colours)
 
     with code.if_then(code.below(code.y, code.argument(Job.HEIGHT))):
         for element in _each_pixel_type(code):
-            line = code.at(destination, code.times(code.mul(code.y, width), 3), element)
-            with code.loop(0, width, block) as along:
-                x = along.counter
-                start = code.select(
-                    code.below(x, whole), code.at(line, code.times(x, 3), element), spare
-                )
-                code.put(
-                    _pack(code, [code.get_vector(row, x, block) for row in rows], element), start
-                )
-            _copy_tail(code, spare, code.at(line, code.times(whole, 3), element), whole, element)
+            start = code.at(destination, code.times(code.mul(code.y, width), 3), element)
+            target = _PixelRow(code, start, element, block)
+            with code.if_else(code.fcmp_ordered("==", strength, FLOAT(1))) as (in_full, in_part):
+                with in_full:
+                    write(target, None)
+                with in_part:
+                    original = _PixelRow(code, source, element, block)
+                    original.fetch_tail()
+                    write(target, original)
+            target.flush_tail()
+
+
+class _PixelRow:
+    """A row of the caller's. Its last, partial block goes through the stack, to stay in bounds."""
+
+    def __init__(self, code: RowBuilder, start: Value, element: ir.Type, block: int) -> None:
+        self._code, self._start, self._element, self._block = code, start, element, block
+        self._whole = code.and_(code.argument(Job.WIDTH), index(-block))
+        self._spare = code.room(element, 3 * block)
+
+    def read(self, x: Value) -> list[Value]:
+        code = self._code
+        return _unpack(code, code.get_vector(self._block_at(x), 0, 3 * self._block, self._element))
+
+    def write(self, x: Value, colours: list[Value]) -> None:
+        self._code.put(_pack(self._code, colours, self._element), self._block_at(x))
+
+    def fetch_tail(self) -> None:
+        self._copy_tail(self._pixel(self._whole), self._spare)
+
+    def flush_tail(self) -> None:
+        self._copy_tail(self._spare, self._pixel(self._whole))
+
+    def _pixel(self, x: Value) -> Value:
+        return self._code.at(self._start, self._code.times(x, 3), self._element)
+
+    def _block_at(self, x: Value) -> Value:
+        return self._code.select(self._code.below(x, self._whole), self._pixel(x), self._spare)
+
+    def _copy_tail(self, source: Value, target: Value) -> None:
+        code = self._code
+        count = code.times(code.sub(code.argument(Job.WIDTH), self._whole), 3)
+        with code.if_then(code.below(0, count)), code.loop(0, count) as each:
+            code.put(code.get(source, each.counter, self._element), target, each.counter)
+
+
+def _source_row(code: RowBuilder) -> Value:
+    y = code.least(code.y, code.plus(code.argument(Job.HEIGHT), -1))
+    offset = code.mul(y, code.argument(Job.SOURCE_STRIDE))
+    return code.at(code.argument(Job.SOURCE, POINTER), offset, BYTE)
 
 
 def _each_pixel_type(code: RowBuilder) -> Iterator[ir.Type]:
@@ -63,19 +106,6 @@ def _each_pixel_type(code: RowBuilder) -> Iterator[ir.Type]:
     for number, name in enumerate(PIXEL_TYPES):
         with code.if_then(code.icmp_signed("==", chosen, index(number))):
             yield _ELEMENTS[name]
-
-
-def _whole_blocks(code: RowBuilder, block: int) -> tuple[Value, Value]:
-    """Where they end, and a place for the rest: memory past the caller's row is never touched."""
-    return code.and_(code.argument(Job.WIDTH), index(-block)), code.room(FLOAT, 3 * block)
-
-
-def _copy_tail(
-    code: RowBuilder, source: Value, target: Value, whole: Value, element: Value
-) -> None:
-    count = code.times(code.sub(code.argument(Job.WIDTH), whole), 3)
-    with code.if_then(code.below(0, count)), code.loop(0, count) as each:
-        code.put(code.get(source, each.counter, element), target, each.counter)
 
 
 def _unpack(code: RowBuilder, pixels: Value) -> list[Value]:

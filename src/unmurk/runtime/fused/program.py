@@ -1,5 +1,6 @@
 """A compiled graph, and the conventions that its machine code and its caller share."""
 
+import json
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -90,3 +91,14 @@ class Program(NamedTuple):
     scene_pass: int
     """The pass after which the scene is known, or -1."""
     code: bytes
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self[:-1]).encode() + b"\n" + self.code
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Program":
+        header, _, code = stored.partition(b"\n")
+        size_multiple, overread, slabs, passes, scene, scene_pass = json.loads(header)
+        slabs = [Slab(Axis(*y), Axis(*x), *rest) for y, x, *rest in slabs]
+        passes = [Pass(*fields) for fields in passes]
+        return cls(size_multiple, overread, slabs, passes, scene, scene_pass, code)

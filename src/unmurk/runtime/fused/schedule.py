@@ -15,7 +15,7 @@ from unmurk.runtime.fused.importer import Roots
 from unmurk.runtime.fused.planes import GATHERING, Grid, Plane, Window, ancestors
 
 # No dearer to work out again than to load.
-_FREE = {"constant", "strength", "by_row", "spread", "tap"}
+_FREE = {"constant", "by_row", "spread", "tap"}
 # These are not values that could be stored as they are.
 _NEVER_KEPT = _FREE | {"conv", "interleave"}
 

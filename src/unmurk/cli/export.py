@@ -1,0 +1,54 @@
+"""`unmurk export`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from unmurk.cli.console import printable
+from unmurk.cli.options import Overwrite
+from unmurk.errors import UsageError
+
+
+def command(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A name from `unmurk models`, or a model file.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx")],
+    size: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Fix the input at N×N. Otherwise: 640 for detectors, any for restorers.",
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as plain ONNX for other programs. Input is float32 RGB [1,3,H,W] in 0..1.
+
+    \b
+    Examples:
+      unmurk export lowlight -o lowlight.onnx
+      unmurk export detect -o frigate/unmurk.onnx --size 320
+    """
+    from unmurk.detection.export import export_detector, label_file
+    from unmurk.pipeline.planning import already_exists
+    from unmurk.runtime.catalog import find_model
+    from unmurk.runtime.export import export_restorer
+    from unmurk.runtime.model_file import read_info
+
+    if output.suffix.lower() != ".onnx":
+        raise UsageError(f"{output}: the output's name must end in .onnx")
+    source = find_model(model)
+    info = read_info(source)
+    is_detector = info is not None and info.task == "detect"
+    written = [output, label_file(output)] if is_detector else [output]
+    if output.exists() and output.samefile(source):
+        raise UsageError(f"{output}: this is the model itself; choose another name")
+    for path in written:
+        if os.path.lexists(path) and not overwrite:
+            raise already_exists(path)
+    (export_detector if is_detector else export_restorer)(source, output, size)
+    for path in written:
+        print(printable(str(path)))

@@ -1,0 +1,44 @@
+"""Choosing between the CPU and a GPU, without the seconds that importing PyTorch takes."""
+
+import ctypes
+import functools
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Literal
+
+from unmurk.errors import UsageError
+from unmurk.runtime.model_file import read_info
+
+Device = Literal["auto", "cpu", "cuda"]
+
+# A CPU has about this many pictures done by the time that PyTorch has started a GPU.
+_PICTURES_WORTH_A_GPU = 500
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+
+
+def device_for_work(device: Device, picture_count: float) -> Device:
+    """`auto` becomes the CPU for a task that is too short to repay starting a GPU."""
+    return "cpu" if device == "auto" and picture_count < _PICTURES_WORTH_A_GPU else device
+
+
+def device_for_model(device: Device, path: Path | None = None) -> Device:
+    """`auto` becomes the GPU if there is one, and if it can run the model file at `path`."""
+    if device == "cpu" or (device == "auto" and not _has_gpu()):
+        return "cpu"
+    if path is None or read_info(path):
+        return "cuda"
+    if device == "cuda":
+        raise UsageError(f"{path}: was not made by unmurk, so it runs only on the CPU")
+    return "cpu"
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return False
+    has_torch = importlib.util.find_spec("torch") is not None
+    return has_torch and bool(importlib.import_module("torch").cuda.is_available())
