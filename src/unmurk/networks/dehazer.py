@@ -86,6 +86,7 @@ class Dehazer(nn.Module):
             for inputs, outputs in pairwise(self.feature_widths)
         )
         self.judge = nn.Sequential(_convolve(2 * sum(widths), 96, 1), nn.Conv2d(96, scene_width, 1))
+        self.steering = nn.Identity()  # where video hooks in to steady the scene
         self.advise = nn.ModuleList(_head(scene_width, width) for width in widths)
         self.decoder = nn.ModuleList(_convolve(width, width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
@@ -103,7 +104,7 @@ class Dehazer(nn.Module):
     def forward(self, image: Tensor) -> Dehazed:
         """`image` is [N,3,H,W] in 0..1. While training, `restored` may leave that range."""
         _, *features = self.encode(image)
-        scene = self.judge(torch.cat([_summarise(level) for level in features], 1))
+        scene = self.steering(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
         decoded = self._decode(features, scene)
         lighting = self.lighting(scene)
 

@@ -1,10 +1,12 @@
-"""The losses that need no pairs: CUT's two, and one that keeps real fog's skies smooth."""
+"""The losses that need no pairs: CUT's two, and two that keep real fog looking natural."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+GOOD_LEVEL = 0.47  # the mean of a well-exposed photo
 
 
 def least_squares_gan(scores: Tensor, *, real: bool) -> Tensor:
@@ -71,3 +73,21 @@ def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
         growth = (ripple(restored, cell) - before).relu() / (before + noise / 4)
         losses.append((featureless * growth).mean())
     return torch.stack(losses).mean()
+
+
+def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
+    """How much dehazing darkens a photo or deepens its colour cast, as the scattering model does."""
+    before, after = (
+        functional.avg_pool2d(image, (image.shape[2] // 4, image.shape[3] // 2))
+        for image in (hazy, restored)
+    )
+    level_before, level_after = before.mean(1, keepdim=True), after.mean(1, keepdim=True)
+    whole_before, whole_after = level_before.mean((2, 3)), level_after.mean((2, 3))
+    dimming = ((1.1 * whole_before).clamp(max=GOOD_LEVEL) - whole_after).relu()
+    shadows = (level_before.clamp(max=GOOD_LEVEL) * 0.65 - level_after).relu()
+
+    def cast(colour: Tensor, level: Tensor) -> Tensor:
+        return (colour - level).abs().mean(1, keepdim=True) / (level.detach().relu() + 0.3)
+
+    deepening = (cast(after, level_after) - cast(before, level_before)).relu()
+    return dimming.mean() + shadows.mean() + 2 * deepening.mean()

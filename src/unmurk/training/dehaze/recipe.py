@@ -28,6 +28,7 @@ class DehazeRecipe(Recipe):
     nce_weight: float = 0
     nce_identity_weight: float = 0
     calm_weight: float = 0
+    tone_weight: float = 0
 
     side: int = 256  # of the square views that the networks see
     stored_side: int = 448  # photos are squeezed into a square of this size first
@@ -55,4 +56,5 @@ class DehazeRecipe(Recipe):
 
     @property
     def learns_unpaired(self) -> bool:
-        return any((self.gan_weight, self.nce_weight, self.nce_identity_weight, self.calm_weight))
+        of_cut = (self.gan_weight, self.nce_weight, self.nce_identity_weight)
+        return any((*of_cut, self.calm_weight, self.tone_weight))

@@ -26,7 +26,7 @@ from unmurk.restoration.filters import resize, shrink
 from unmurk.runtime.catalog import find_model
 from unmurk.training.bank import PhotoBank
 from unmurk.training.dehaze.data import sort_folders
-from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan
+from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan, tone_loss
 from unmurk.training.dehaze.recipe import DehazeRecipe
 from unmurk.training.dehaze.scenes import hazy_pairs, random_views
 from unmurk.training.losses import SsimLoss
@@ -134,6 +134,7 @@ class DehazeTask(Task[DehazeRecipe]):
                 nce=lambda: nce(hazy, shown),
                 nce_identity=lambda: nce(clear, self._restore(clear)),
                 calm=lambda: calm_loss(hazy, restored),
+                tone=lambda: tone_loss(hazy, restored),
             )
 
     def _weigh(self, **losses: Callable[[], Tensor]) -> dict[str, Tensor]:
