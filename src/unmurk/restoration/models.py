@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from unmurk.errors import UnmurkError
+from unmurk.errors import UnmurkError, needs_extra
 from unmurk.media.arrays import Pixels
 from unmurk.runtime.catalog import BUILT_IN, find_model
-from unmurk.runtime.devices import Device
+from unmurk.runtime.devices import Device, device_for_model
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.model_file import read_info
 
@@ -78,10 +78,10 @@ def _open(choice: ModelChoice) -> Model:
         from unmurk.restoration.unfused import ClassicalModel
 
         return ClassicalModel(importlib.import_module(f"unmurk.restoration.{choice.name}").restore)
-    if choice.device == "cuda":
-        from unmurk.networks.on_device import DeviceModel
-
-        return DeviceModel(choice.path, choice.device)
+    if device_for_model(choice.device, choice.path) == "cuda":
+        with needs_extra("train"):
+            from unmurk.networks.on_device import DeviceModel
+        return DeviceModel(choice.path, "cuda")
     try:
         return FusedModel(choice.path)
     except Unsupported as reason:

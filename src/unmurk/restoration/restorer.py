@@ -11,7 +11,7 @@ from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.arrays import ImageLike, Pixels, map_colour, to_uint8
 from unmurk.restoration.condition import Condition, assess, sample
 from unmurk.restoration.models import TASKS, Model, ModelChoice, choose_model
-from unmurk.runtime.devices import Device, resolve_device
+from unmurk.runtime.devices import Device
 
 Mode = Literal["auto", "lowlight", "dehaze"]
 ModelLike = str | os.PathLike[str]
@@ -44,9 +44,9 @@ class Restorer:
         strength: float = 1.0,
         device: Device = "cpu",
     ) -> None:
-        if mode not in get_args(Mode):
-            raise UsageError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
-        device = resolve_device(device)
+        for name, value, kind in (("mode", mode, Mode), ("device", device, Device)):
+            if value not in get_args(kind):
+                raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}: {value!r}")
         if not 0 <= strength <= 1:
             raise UsageError(f"strength must lie in 0..1, not {strength}")
         self._choices: dict[str, ModelChoice] = {}
