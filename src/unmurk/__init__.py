@@ -8,6 +8,8 @@ from unmurk.errors import UnmurkError, UsageError
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
     from unmurk.detection.detector import Detector, detect
+    from unmurk.pipeline.api import detect_files, detect_frames, restore_files, restore_frames
+    from unmurk.pipeline.results import Outcome, Result
     from unmurk.restoration.condition import Condition, assess
     from unmurk.restoration.restorer import Restorer, restore
 
@@ -15,18 +17,26 @@ __all__ = [
     "Condition",
     "Detections",
     "Detector",
+    "Outcome",
     "Restorer",
+    "Result",
     "UnmurkError",
     "UsageError",
     "assess",
     "detect",
+    "detect_files",
+    "detect_frames",
     "restore",
+    "restore_files",
+    "restore_frames",
 ]
 
 # Each name is imported on first use, so that a program pays only for what it needs.
 _NAMES_IN_MODULE = {
     "detection.detections": ("Detections",),
     "detection.detector": ("Detector", "detect"),
+    "pipeline.api": ("detect_files", "detect_frames", "restore_files", "restore_frames"),
+    "pipeline.results": ("Outcome", "Result"),
     "restoration.condition": ("Condition", "assess"),
     "restoration.restorer": ("Restorer", "restore"),
 }

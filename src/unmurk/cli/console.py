@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from unmurk.media.addresses import without_secrets
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -28,7 +30,7 @@ class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time: a progress bar swaps the stream to print above itself.
-        sys.stderr.write(f"{level}{printable(record.getMessage())}\n")
+        sys.stderr.write(f"{level}{printable(without_secrets(record.getMessage()))}\n")
 
 
 @contextmanager
@@ -61,6 +63,9 @@ class ProgressBar:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._shown:
             self._shown[0].stop()
 

@@ -118,6 +118,18 @@ def to_uint8(pixels: Pixels) -> Rgb8:
     return result
 
 
+def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
+    """Undo an orientation, as EXIF numbers them."""
+    if orientation not in range(2, 9):
+        return pixels
+    import cv2
+
+    if orientation > 4:
+        pixels = cv2.transpose(pixels)
+    axis = {2: 1, 6: 1, 3: -1, 7: -1, 4: 0, 8: 0}.get(orientation)
+    return pixels if axis is None else cv2.flip(pixels, axis, pixels if orientation > 4 else None)
+
+
 def pixels_of_pil(image: Image.Image) -> Pixels:
     """The pixels of a PIL image of any mode, as it is stored."""
     if image.mode == "I" or image.mode.startswith("I;16"):

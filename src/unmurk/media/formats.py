@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +30,14 @@ VIDEO_SUFFIXES = frozenset(
         ".ogv .mxf .y4m .h264 .264 .h265 .265 .hevc .mjpeg .mjpg .dav .dv",
     )
 )
+VIDEO_CONTAINER_OF_SUFFIX = {
+    ".mp4": "mp4",
+    ".m4v": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "webm",
+}
+"""What can be written."""
 # Most of these begin like a TIFF, and would be read as their own small preview.
 RAW_SUFFIXES = frozenset(
     re.findall(r"\S+", ".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .gpr")
@@ -50,6 +58,11 @@ _VIDEO_SIGNATURE = rb"....ftyp(isom|iso\d|mp4\d|qt  |avc1|M4V |3g)|\x1a\x45\xdf\
 
 Kind = Literal["photo", "video"]
 log = logging.getLogger("unmurk")
+
+
+def partial_name(path: Path) -> Path:
+    """Where the usable beginning of an output goes when it cannot be finished."""
+    return path.with_name(f"{path.stem}.unmurk-partial{path.suffix}")
 
 
 def first_bytes(path: Path) -> bytes:
@@ -84,10 +97,10 @@ def kind_of(path: Path) -> Kind | None:
 
 def walk_media(
     folder: Path,
-    skip: Path | None = None,
+    skip: Iterable[Path] = (),
     on_error: Callable[[UnmurkError], None] = log.warning,
 ) -> Iterator[tuple[Path, Kind]]:
-    """The photos and videos under `folder`, in order, leaving out strays and the folder `skip`."""
+    """The photos and videos under `folder`, in order, leaving out strays and the folders in `skip`."""
 
     def visit(here: Path, above: frozenset[Path]) -> Iterator[tuple[Path, Kind]]:
         real = here.resolve()
@@ -106,12 +119,10 @@ def walk_media(
             if entry.is_dir():
                 yield from visit(path, above | {real})
             elif (
-                (
-                    entry.is_file() or not path.exists()
-                )  # A broken link is a bad file, a pipe is not.
+                (entry.is_file() or not path.exists())  # Broken links count; pipes do not.
                 and path.suffix.lower() not in RAW_SUFFIXES | _PREVIEW_SUFFIXES
                 and (kind := kind_of(path))
             ):
                 yield path, kind
 
-    return visit(folder, frozenset({skip.resolve()} - {folder.resolve()} if skip else ()))
+    return visit(folder, frozenset(path.resolve() for path in skip) - {folder.resolve()})

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from unmurk.errors import UnmurkError
-from unmurk.media.arrays import Pixels, channel_count, pixels_of_pil
+from unmurk.media.arrays import Pixels, channel_count, pixels_of_pil, turn_upright
 from unmurk.media.formats import RAW_SUFFIXES, first_bytes, photo_format
 from unmurk.media.photo_record import MAX_PIXELS, Photo
 
@@ -138,12 +138,8 @@ def _deep_page(path: Path, image: Image.Image, index: int, bits: int) -> Pixels:
     pixels: Pixels = swap_red_and_blue(pages[0])
     if bits < 16:
         pixels = pixels << (16 - bits) | pixels >> (2 * bits - 16)
-    orientation = 1 if image.format == "TIFF" else _orientation(image)  # OpenCV turns a TIFF.
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    rows = -1 if orientation in (3, 4, 7, 8) else 1
-    columns = -1 if orientation in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(pixels[::rows, ::columns])
+    is_upright = image.format == "TIFF"  # OpenCV has turned it.
+    return pixels if is_upright else turn_upright(pixels, _orientation(image))
 
 
 def swap_red_and_blue(pixels: Pixels) -> Pixels:

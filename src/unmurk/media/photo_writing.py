@@ -149,7 +149,7 @@ def _encode_deep(photo: Photo, path: Path) -> None:
 def _encode_heif(photo: Photo, path: Path) -> None:
     import pillow_heif
 
-    file = pillow_heif.HeifFile()
+    file = pillow_heif.HeifFile()  # type: ignore[no-untyped-call]
     for page in photo.pages:
         mode = ("L", "LA", "RGB", "RGBA")[channel_count(page) - 1]
         mode += ";16" if page.dtype == np.uint16 else ""

@@ -1,0 +1,76 @@
+"""`unmurk detect`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from unmurk.cli.options import Device, Duration, Output, Overwrite, Sources
+
+if TYPE_CHECKING:
+    from unmurk.pipeline.results import Models
+
+
+def command(
+    sources: Sources,
+    output: Output = None,
+    json: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE|-", help="Write a line of JSON for each photo or frame."),
+    ] = None,
+    yolo: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write a YOLO label file for each photo or frame."),
+    ] = None,
+    coco: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write all results as COCO JSON.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="M", help="A name from `unmurk models`, an ONNX file or hf:NAME."),
+    ] = None,
+    restore: Annotated[
+        Literal["auto", "off", "lowlight", "dehaze"], typer.Option(help="How to restore first.")
+    ] = "auto",
+    conf: Annotated[float, typer.Option(min=0, max=1, help="The least confidence.")] = 0.25,
+    iou: Annotated[
+        float, typer.Option(min=0, max=1, help="The most that two boxes of a class may overlap.")
+    ] = 0.7,
+    size: Annotated[int, typer.Option(help="The long side that the detector sees.")] = 640,
+    classes: Annotated[
+        str | None, typer.Option(metavar="person,car", help="Keep these classes only.")
+    ] = None,
+    track: Annotated[
+        bool, typer.Option("--track", help="Give each object in a video an id that lasts.")
+    ] = False,
+    overwrite: Overwrite = False,
+    duration: Duration = None,
+    device: Device = "cpu",
+) -> None:
+    """Find people, vehicles and other things, by day, at night and in fog.
+
+    Boxes are drawn on the restored picture. With --json, --yolo or --coco, pictures are written
+    only if -o is given too.
+
+    \b
+    Examples:
+      unmurk detect street.jpg
+      unmurk detect dashcam.mp4 -o boxes.mp4 --json found.jsonl --track
+      unmurk detect photos/ --yolo labels/ --classes person,car
+      unmurk detect rtsp://camera.local/stream --json -
+    """
+    from unmurk.cli.running import run_sources
+    from unmurk.pipeline.planning import Outputs
+
+    outputs = Outputs(output, "detected", yolo=yolo, json=json, coco=coco, overwrite=overwrite)
+    options = {"conf": conf, "iou": iou, "size": size, "classes": classes, "restore": restore}
+    load = partial(_load, track, outputs.has_pictures, model=model, device=device, **options)
+    run_sources(sources, outputs, load, duration)
+
+
+def _load(track: bool, draw: bool, **options: Any) -> "Models":
+    from unmurk.detection.detector import Detector
+    from unmurk.pipeline.results import Models
+
+    return Models.for_detecting(Detector(**options), track=track, draw=draw)

@@ -1,0 +1,29 @@
+"""The options that `restore` and `detect` share."""
+
+from typing import Annotated, Literal
+
+import typer
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SRC...",
+        help="Photos, videos, folders, stream URLs (rtsp://, http://) or cameras (0, 1).",
+        show_default=False,
+    ),
+]
+Output = Annotated[
+    str | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A file for one source, a folder otherwise. By default, beside the source.",
+    ),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the models run.")]
+Duration = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", min=0, help="End live sources after this long, not at Ctrl-C."),
+]

@@ -1,0 +1,97 @@
+"""Running a plan for `restore` and `detect`, and telling the user how it goes."""
+
+import logging
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+import typer
+
+from unmurk.cli.console import ProgressBar, printable
+from unmurk.pipeline.batch import run_here, with_reports
+from unmurk.pipeline.jobs import Hooks
+from unmurk.pipeline.planning import Job, Outputs, plan_jobs
+from unmurk.pipeline.results import Models, Outcome
+
+log = logging.getLogger("unmurk")
+
+
+def run_sources(
+    sources: list[str], outputs: Outputs, load: Callable[[], Models], duration: float | None
+) -> None:
+    """`load` can be pickled, so that each worker of a cluster can load its own models."""
+    plan = plan_jobs(sources, outputs)
+    for error in plan.errors:
+        log.error("%s", error)
+    models, failures, kept = load(), len(plan.errors), 0
+    with closing(_Progress(len(plan.jobs), duration)) as progress:
+        hooks = Hooks(on_progress=progress.frame_done, stop=progress.stop)
+        runner = partial(run_here, models)
+        with closing(with_reports(runner, plan.jobs, outputs, models.class_names, hooks)) as run:
+            for outcome in run:
+                progress.job_done()
+                kept += outcome.kept
+                if outcome.error:
+                    failures += 1
+                    log.error("%s", outcome.error)
+                elif outcome.frame_count:
+                    line = printable(_describe(outcome, detects=models.detector is not None))
+                    print(line, file=sys.stderr if str(outputs.json) == "-" else sys.stdout)
+    if kept:
+        log.info("outputs that were there already: %d; add --overwrite to replace them", kept)
+    if failures:
+        raise typer.Exit(1)
+
+
+def _describe(outcome: Outcome, *, detects: bool) -> str:
+    parts = [f"{outcome.frame_count} frames"] if outcome.frame_count > 1 else []
+    if detects:
+        seen = ", ".join(f"{n} {label}" for label, n in Counter(outcome.most_seen).most_common())
+        parts.append(f"up to {seen}" if seen and parts else seen or "nothing")
+    else:
+        parts += [*outcome.conditions, "restored" if outcome.is_changed else "left as it is"]
+    arrow = f" -> {outcome.output}" if outcome.output else ""
+    return f"{outcome.source}: {', '.join(parts)}{arrow}"
+
+
+class _Progress:
+    """One bar at a time: of a video's frames while there is one, and of the files otherwise."""
+
+    def __init__(self, job_count: int, duration: float | None) -> None:
+        self.stop = threading.Event()
+        self._job_count, self._jobs_done, self._duration = job_count, 0, duration
+        self._bar, self._counts_frames = ProgressBar("Files", job_count, unit="files"), False
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
+
+    def frame_done(self, job: Job, _: int, expected: int | None) -> None:
+        with self._lock:
+            if job.source.is_stream and self._duration is not None and self._timer is None:
+                self._timer = threading.Timer(self._duration, self.stop.set)
+                self._timer.start()
+            if not self._counts_frames:
+                self._bar.close()
+                place = f" ({self._jobs_done + 1} of {self._job_count})" * (self._job_count > 1)
+                self._bar = ProgressBar(job.source.name + place, expected, unit="frames")
+                self._counts_frames = True
+            self._bar.advance()
+
+    def job_done(self) -> None:
+        with self._lock:
+            self._jobs_done += 1
+            if self._counts_frames:
+                self._bar.close()
+                self._bar = ProgressBar(
+                    "Files", self._job_count, unit="files", done=self._jobs_done
+                )
+                self._counts_frames = False
+            elif self._jobs_done < self._job_count:
+                self._bar.update(self._jobs_done)
+
+    def close(self) -> None:
+        self._bar.close()
+        if self._timer:
+            self._timer.cancel()

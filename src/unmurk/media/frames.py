@@ -1,0 +1,64 @@
+"""One decoded frame of a video or a live source."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+
+from unmurk.errors import UnmurkError
+from unmurk.media import colour
+from unmurk.media.arrays import Pixels, turn_upright
+
+MAX_FRAME_PIXELS = 8192 * 8192
+
+
+@dataclass
+class Frame:
+    index: int
+    time: Fraction
+    """Seconds from the start of the source."""
+    duration: Fraction
+    picture: av.VideoFrame
+    orientation: int = 1
+    """How `picture` is stored, as EXIF numbers it."""
+    packets: list["av.Packet[Any]"] = field(default_factory=list)
+    """The sound and subtitles that came with it."""
+
+    @property
+    def is_sideways(self) -> bool:
+        return self.orientation > 4
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height when upright."""
+        width, height = self.picture.width, self.picture.height
+        return (height, width) if self.is_sideways else (width, height)
+
+    def rgb(self, size: tuple[int, int] | None = None) -> Pixels:
+        """New, upright [H,W,3] pixels, scaled to `size` if given; uint16 for a deep source."""
+        size = None if size == self.size else size
+        pixels = colour.frame_to_rgb(
+            self.picture, size[::-1] if size and self.is_sideways else size
+        )
+        return turn_upright(pixels, self.orientation)
+
+
+def check_picture(picture: av.VideoFrame, name: str) -> None:
+    """Refuse what would come out wrong, and settle how the colours are to be read."""
+    if picture.colorspace in colour.UNSUPPORTED_MATRICES:
+        matrix = colour.UNSUPPORTED_MATRICES[picture.colorspace]
+        raise UnmurkError(f"{name}: video in the {matrix} colour space is not supported")
+    colour.settle_colour_tags(picture)
+
+
+def stored_orientation(picture: av.VideoFrame) -> int:
+    """The turn and mirroring that a phone recorded in the display matrix."""
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if abs(a) >= abs(b):
+        return {(True, True): 1, (False, True): 2, (False, False): 3}.get((a > 0, d > 0), 4)
+    return {(True, True): 5, (True, False): 6, (False, False): 7}.get((b > 0, c > 0), 8)

@@ -1,0 +1,216 @@
+"""Live sources: always the newest frame, and a new connection when the old one drops."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from typing import Any, Protocol
+
+import av
+from av.container import InputContainer
+
+from unmurk.errors import UnmurkError
+from unmurk.media.addresses import NETWORK_SCHEMES, without_secrets
+from unmurk.media.frames import Frame, check_picture
+from unmurk.media.video_reading import VideoReader, frame_rate, main_video_stream, open_container
+
+TIMEOUT_SECONDS = 10.0
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
+_BACKLOG_SECONDS = 0.15
+_POLL_SECONDS = 0.1
+
+log = logging.getLogger("unmurk")
+
+
+class Feed(Protocol):
+    """One connection to a live source."""
+
+    rate: Fraction
+    has_sound: bool
+
+    def pictures(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Each picture with the `time.monotonic()` it belongs at, until the connection ends."""
+
+
+class LiveReader:
+    """Iterate it for the newest frame each time, until `until` is set. The others are dropped."""
+
+    is_live = True
+    frame_count = None
+    time_base = Fraction(1, 90_000)
+    aspect = Fraction(1)
+
+    def __init__(
+        self, feed: Feed, reconnect: Callable[[], Feed], name: str, until: threading.Event
+    ) -> None:
+        self.name, self.rate, self.has_sound = name, feed.rate, feed.has_sound
+        self._reconnect, self._until = reconnect, until
+        self._newest: Frame | UnmurkError | None = None
+        self._changed, self._stop = threading.Condition(), threading.Event()
+        self._thread = threading.Thread(target=self._receive, args=(feed,), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(1)
+
+    def __iter__(self) -> Iterator[Frame]:
+        while not self._until.is_set():
+            with self._changed:
+                self._changed.wait_for(lambda: self._newest is not None, _POLL_SECONDS)
+                newest, self._newest = self._newest, None
+            if isinstance(newest, UnmurkError):
+                raise newest
+            if newest:
+                yield newest
+
+    def _offer(self, item: Frame | UnmurkError) -> None:
+        with self._changed:
+            self._newest = item
+            self._changed.notify()
+
+    def _receive(self, feed: Feed | None) -> None:
+        index, first, last, pause = 0, None, -self.time_base, FIRST_PAUSE_SECONDS
+        while not self._stop.is_set():
+            try:
+                for picture, moment in feed.pictures(self._stop) if feed else ():
+                    check_picture(picture, self.name)
+                    if pause > FIRST_PAUSE_SECONDS:
+                        log.info("%s: connected again", self.name)
+                    first, pause = moment if first is None else first, FIRST_PAUSE_SECONDS
+                    ticks = round((moment - first) / self.time_base)
+                    last = max(ticks * self.time_base, last + self.time_base)
+                    self._offer(Frame(index, last, 1 / self.rate, picture))
+                    index += 1
+            except UnmurkError as error:
+                return self._offer(error)
+            if pause == FIRST_PAUSE_SECONDS and not self._stop.is_set():
+                log.warning("%s: connection lost; trying again", self.name)
+            if self._stop.wait(pause):
+                break
+            feed, pause = None, min(2 * pause, LONGEST_PAUSE_SECONDS)
+            with suppress(UnmurkError):
+                feed = self._reconnect()
+        return None
+
+
+class NetworkFeed:
+    """Receives in one thread and decodes in another, so that no backlog hides in the socket."""
+
+    def __init__(self, container: InputContainer, name: str) -> None:
+        self._container, self._stream = container, main_video_stream(container, name)
+        self._stream.thread_type = "SLICE"  # Frame threads would each hold a frame back.
+        self.rate, self.has_sound = frame_rate(self._stream), bool(container.streams.audio)
+        self._backlog: deque[tuple[av.Packet[Any], float] | None] = deque()
+        self._changed = threading.Condition()
+
+    def pictures(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float]]:
+        receiver = threading.Thread(target=self._receive, args=(stop,), daemon=True)
+        receiver.start()
+        # These carry no times of their own; FFmpeg makes some up.
+        is_timed = "jpeg" not in self._container.format.name
+        clock_offset: float | None = None
+        while item := self._next_packet():
+            packet, arrival = item
+            try:
+                pictures = self._stream.decode(packet)
+            except av.FFmpegError:
+                continue  # The next key frame mends it.
+            for picture in pictures:
+                if picture.pts is None or not is_timed:
+                    yield picture, arrival
+                    continue
+                if clock_offset is None or abs(picture.time + clock_offset - arrival) > 2:
+                    clock_offset = arrival - picture.time
+                yield picture, picture.time + clock_offset
+        receiver.join()
+        self._container.close()
+
+    def _next_packet(self) -> "tuple[av.Packet[Any], float] | None":
+        with self._changed:
+            self._changed.wait_for(lambda: self._backlog)
+            return self._backlog.popleft()
+
+    def _receive(self, stop: threading.Event) -> None:
+        # HLS delivers seconds of video at once, which must be played out at their own pace.
+        is_paced, due = self._container.format.name == "hls", 0.0
+        try:
+            with suppress(av.FFmpegError):
+                for packet in self._container.demux(self._stream):
+                    if is_paced:
+                        due = max(due, time.monotonic() - 0.5) + 0.98 / self.rate
+                    if stop.wait(max(0, due - time.monotonic())):
+                        return
+                    self._add(packet)
+        finally:
+            with self._changed:
+                self._backlog.append(None)
+                self._changed.notify()
+
+    def _add(self, packet: "av.Packet[Any]") -> None:
+        now = time.monotonic()
+        with self._changed:
+            oldest = self._backlog[0] if self._backlog else None
+            if packet.is_keyframe and oldest and now - oldest[1] > _BACKLOG_SECONDS:
+                self._backlog.clear()  # Decoding has fallen behind, and can start afresh here.
+            self._backlog.append((packet, now))
+            self._changed.notify()
+
+
+class CameraFeed:
+    """OpenCV opens a camera by its number on Linux, macOS and Windows alike."""
+
+    has_sound = False
+
+    def __init__(self, number: int, name: str) -> None:
+        import cv2
+
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        self._camera = cv2.VideoCapture(number)
+        if not self._camera.isOpened():
+            raise UnmurkError(f"{name}: no such camera, or it is in use or not permitted")
+        rate = self._camera.get(cv2.CAP_PROP_FPS)
+        self.rate = Fraction(rate if 0 < rate <= 500 else 30).limit_denominator(1001)
+
+    def pictures(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float]]:
+        try:
+            while not stop.is_set():
+                is_read, pixels = self._camera.read()
+                if not is_read:
+                    return
+                yield av.VideoFrame.from_ndarray(pixels, "bgr24"), time.monotonic()  # type: ignore[arg-type]
+        finally:
+            self._camera.release()
+
+
+def open_camera(number: int, until: threading.Event) -> LiveReader:
+    name = f"camera:{number}"
+    connect = partial(CameraFeed, number, name)
+    return LiveReader(connect(), connect, name, until)
+
+
+def open_url(url: str, until: threading.Event) -> LiveReader | VideoReader:
+    """A URL of a video that has an end is read like a file: every frame, once."""
+    name = without_secrets(url)
+    scheme, rest = url.split(":", 1)
+    if scheme.lower() not in NETWORK_SCHEMES:
+        raise UnmurkError(
+            f"{name}: the address must begin with one of {', '.join(NETWORK_SCHEMES)}"
+        )
+    options = {
+        "rtsp_flags": "prefer_tcp",  # Over UDP, a busy moment loses packets and smears frames.
+        "analyzeduration": "500000",
+        "fpsprobesize": "3",
+    }
+    connect = partial(
+        open_container, f"{scheme.lower()}:{rest}", name, options=options, timeout=TIMEOUT_SECONDS
+    )
+    container = connect()
+    if container.duration and "pipe" not in container.format.name:
+        return VideoReader(container, name)
+    feed = NetworkFeed(container, name)
+    return LiveReader(feed, lambda: NetworkFeed(connect(), name), name, until)

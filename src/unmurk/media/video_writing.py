@@ -1,0 +1,182 @@
+"""Encoding frames into a video file, or into a recording that is playable at any moment."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import av
+import numpy as np
+from av.video.frame import PictureType
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
+
+from unmurk.errors import UnmurkError
+from unmurk.media import colour
+from unmurk.media.arrays import Pixels
+from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
+from unmurk.media.frames import Frame
+from unmurk.media.video_reading import VideoReader
+from unmurk.media.video_tracks import Tracks
+
+if TYPE_CHECKING:
+    from unmurk.media.live import LiveReader
+
+H264_OPTIONS = {"preset": "veryfast", "crf": "20"}
+_VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "28"}
+_LIVE_H264_OPTIONS = {"tune": "zerolatency", "preset": "superfast", "crf": "23"}
+_FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "500000"}
+_CLUSTERS = {"cluster_time_limit": "500"}
+_STALE_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
+
+log = logging.getLogger("unmurk")
+
+
+class VideoWriter:
+    def __init__(self, path: Path, reader: "VideoReader | LiveReader", file: Path) -> None:
+        self.frame_count = 0
+        self._name, self._reader = str(path), reader
+        container = VIDEO_CONTAINER_OF_SUFFIX[path.suffix.lower()]
+        is_mp4 = container in ("mp4", "mov")
+        if reader.is_live:
+            options = {"flush_packets": "1"} | (_FRAGMENTS if is_mp4 else _CLUSTERS)
+        else:
+            options = {"movflags": "faststart"} if is_mp4 else {}
+        self._output = av.open(f"file:{file}", "w", container, container_options=options)
+        self._tracks: Tracks | None = None
+        # Fine enough for any source's times, and coarse enough for every container.
+        self._unit = max(reader.time_base, Fraction(1, 240_000))
+        self._durations: dict[int, int] = {}
+        self._last_stamp: int | None = None
+
+    def write(self, frame: Frame, pixels: Pixels | None) -> None:
+        """Write `pixels` in the place of `frame`, or the frame itself if there are none."""
+        if self.frame_count == 0:
+            self._begin(frame)
+        stream, picture = self._stream, frame.picture
+        if (
+            pixels is not None
+            or frame.orientation != 1
+            or frame.size != (stream.width, stream.height)
+            or not colour.can_be_encoded_as_it_is(picture, stream.colorspace)
+        ):
+            fitted = _fit(frame.rgb() if pixels is None else pixels, stream.width, stream.height)
+            picture = colour.rgb_to_frame(fitted, stream.colorspace)
+        stamp = round(frame.time / self._unit)
+        stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
+        picture.pts = self._last_stamp = stamp
+        picture.time_base, picture.pict_type = self._unit, PictureType.NONE
+        self._durations[stamp] = max(1, round(frame.duration / self._unit))
+        self._encode(picture)
+        self.frame_count += 1
+        if self._tracks:
+            for packet in frame.packets:
+                self._tracks.write(packet)
+
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(picture):
+            packet.duration = self._durations.pop(packet.pts or 0, 0)
+            self._output.mux(packet)
+
+    def _begin(self, first: Frame) -> None:
+        reader, picture = self._reader, first.picture
+        if self._output.format.name == "webm":
+            stream = self._output.add_stream("libvpx-vp9", reader.rate, _VP9_OPTIONS)
+        else:
+            options = H264_OPTIONS | (_LIVE_H264_OPTIONS if reader.is_live else {})
+            stream = self._output.add_stream("libx264", reader.rate, options)
+        assert isinstance(stream, av.VideoStream)
+        self._stream = stream
+        stream.time_base = stream.codec_context.time_base = self._unit
+        stream.thread_type = "SLICE" if reader.is_live else "FRAME"
+        stream.width, stream.height = (side + side % 2 for side in first.size)
+        if (stream.width, stream.height) != first.size:
+            log.info(
+                "%s: padded to %d×%d, as players need", self._name, stream.width, stream.height
+            )
+        if reader.aspect != 1:
+            aspect = 1 / reader.aspect if first.is_sideways else reader.aspect
+            stream.codec_context.sample_aspect_ratio = aspect
+        stream.colorspace, stream.color_range = colour.output_matrix(picture), ColorRange.MPEG
+        stream.color_primaries, stream.color_trc = picture.color_primaries, picture.color_trc
+        if curve := colour.HDR_CURVES.get(picture.color_trc):
+            log.info("%s: HDR (%s) is tone-mapped to standard range", self._name, curve)
+            stream.color_primaries, stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        elif colour.is_deep(picture):
+            log.info("%s: written with 8 bits, which browsers can play", self._name)
+        if isinstance(reader, VideoReader):
+            tags = reader.container.metadata
+            self._output.metadata.update({k: tags[k] for k in tags if k.lower() not in _STALE_TAGS})
+            self._output.set_chapters(reader.container.chapters())
+            self._tracks = Tracks(reader, self._output, self._name)
+        elif reader.has_sound:
+            log.warning("%s: the sound of a live source is not recorded", self._name)
+
+    def finish(self) -> None:
+        try:
+            if self.frame_count:
+                self._encode(None)
+                if self._tracks:
+                    self._tracks.flush()
+        finally:
+            self._output.close()
+
+
+@contextmanager
+def write_video(path: Path, reader: "VideoReader | LiveReader") -> Iterator[VideoWriter]:
+    """Yield a writer whose work becomes `path`; if the block fails, a playable partial file.
+
+    A live source is recorded straight into `path`, which stays however the block ends.
+    """
+    # The name is fixed, so that a new run clears away what a killed one left.
+    digest = hashlib.sha1(os.fsencode(path.name), usedforsecurity=False).hexdigest()[:12]
+    file = path if reader.is_live else path.with_name(f".unmurk-{digest}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        writer = VideoWriter(path, reader, file)
+        try:
+            yield writer
+        except (OSError, av.FFmpegError):
+            with suppress(OSError, av.FFmpegError):
+                writer.finish()
+            raise
+        except BaseException:
+            writer.finish()
+            if writer.frame_count and not reader.is_live:
+                file.replace(partial_name(path))
+                log.info("%s: holds the first %d frames", partial_name(path), writer.frame_count)
+            raise
+        writer.finish()
+        if not reader.is_live:
+            file.replace(path)
+            partial_name(path).unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except (OSError, av.FFmpegError) as error:
+        raise UnmurkError(f"{path}: cannot write: {error.strerror}") from error
+    finally:
+        if not reader.is_live:
+            with suppress(OSError):
+                file.unlink()
+
+
+def _fit(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Repeat the edge of an odd side. Scale a frame of another size, and centre it on black."""
+    spare_rows, spare_columns = height - pixels.shape[0], width - pixels.shape[1]
+    if spare_rows == spare_columns == 0:
+        return pixels
+    import cv2
+
+    if spare_rows in (0, 1) and spare_columns in (0, 1):
+        return cv2.copyMakeBorder(pixels, 0, spare_rows, 0, spare_columns, cv2.BORDER_REPLICATE)
+    scale = min(height / pixels.shape[0], width / pixels.shape[1])
+    rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    top, left = (height - rows) // 2, (width - columns) // 2
+    fitted = np.zeros((height, width, 3), pixels.dtype)
+    sampling = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    scaled = cv2.resize(pixels, (columns, rows), interpolation=sampling)
+    fitted[top : top + rows, left : left + columns] = scaled
+    return fitted

@@ -1,0 +1,155 @@
+"""Running one job: a source in, its files out."""
+
+import logging
+import os
+import shutil
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.files import whole_file
+from unmurk.media.arrays import Pixels, to_uint8
+from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
+from unmurk.media.photos import read_photo, write_photo
+from unmurk.pipeline.photo_stages import photo_results
+from unmurk.pipeline.planning import Job, map_files
+from unmurk.pipeline.results import Models, Outcome, Record, Result
+
+log = logging.getLogger("unmurk")
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """For a caller that wants to hear of a video's frames as they are done."""
+
+    on_record: Callable[[Job, Record], None] | None = None
+    """Takes each frame's detections, which then stay out of the outcome's `records`."""
+    on_progress: Callable[[Job, int, int | None], None] | None = None
+    """Takes the frames done and the frames expected. What it raises ends the job."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Ends a live source, and interrupts any other video."""
+
+
+def run_job(job: Job, models: Models, hooks: Hooks | None = None) -> Outcome:
+    """Make those of the job's files that are missing. A bad source sets the outcome's `error`."""
+    run = _Run(job, models, hooks or Hooks())
+    try:
+        if job.source.kind == "photo":
+            run.photo()
+        else:
+            run.video()
+    except UsageError:
+        raise
+    except UnmurkError as error:
+        run.outcome.error = str(error)
+    except MemoryError:
+        run.outcome.error = f"{job.source.name}: not enough memory"
+    return run.outcome
+
+
+class _Run:
+    def __init__(self, job: Job, models: Models, hooks: Hooks) -> None:
+        self.outcome = Outcome(job.source.name, job.key)
+        self._job, self._hooks = job, hooks
+        self._picture = self._if_missing(job.picture)
+        needs_restorer = self._picture or map_files(job)
+        self._models = models if needs_restorer else Models(None, models.detector, models.track)
+
+    def photo(self) -> None:
+        job, picture = self._job, self._picture
+        maps = {name: path for name, path in map_files(job).items() if self._is_missing(path)}
+        yolo = job.yolo and self._if_missing(Path(f"{job.yolo}.txt"))
+        if not (picture or maps or yolo or job.reports) and self.outcome.kept:
+            return
+
+        def save_map(page: int, name: str, values: Pixels) -> None:
+            if page == 0 and name in maps:
+                write_photo(maps[name], to_uint8(values))
+
+        photo = read_photo(job.source.path)
+        on_map = save_map if maps else None
+        results = list(
+            photo_results(photo, job.source.name, self._models, draw=bool(picture), on_map=on_map)
+        )
+        if picture:
+            # A PNG that is named .jpg stays a PNG, unless another suffix is asked for.
+            asked = PHOTO_FORMAT_OF_SUFFIX.get(picture.suffix.lower())
+            claimed = PHOTO_FORMAT_OF_SUFFIX.get(job.source.path.suffix.lower())
+            format = asked if asked and asked != claimed else photo.format
+            if format == photo.format and all(result.changed is None for result in results):
+                with whole_file(picture) as partial:
+                    shutil.copyfile(job.source.path, partial)
+            else:
+                photo.pages[:] = [result.image for result in results]  # Frees the old pixels.
+                write_photo(picture, photo, format=format)
+            self.outcome.output = picture
+        for result in results:
+            self._note(result, self.outcome.records.append)
+            if result.index or yolo:
+                self._write_yolo(result, numbered=result.index > 0)
+
+    def video(self) -> None:
+        from unmurk.media.video_writing import write_video
+        from unmurk.pipeline.video_stages import video_results
+
+        job, hooks, picture = self._job, self._hooks, self._picture
+        if job.maps:
+            log.warning("%s: maps are saved for photos only", job.source.name)
+        if not (picture or job.yolo or job.reports) and self.outcome.kept:
+            return
+
+        def report(record: Record) -> None:
+            if hooks.on_record:
+                hooks.on_record(job, record)
+            else:
+                self.outcome.records.append(record)
+
+        with (
+            closing(job.source.open_video(hooks.stop)) as reader,
+            write_video(picture, reader) if picture else nullcontext() as writer,
+            closing(video_results(reader, self._models, draw=bool(picture))) as results,
+        ):
+            for frame, result in results:
+                if hooks.stop.is_set() and not reader.is_live:
+                    raise UnmurkError(f"{job.source.name}: stopped before its end")
+                self._note(result, report)
+                self._write_yolo(result, numbered=True)
+                if writer:
+                    writer.write(frame, result.changed)
+                if hooks.on_progress:
+                    hooks.on_progress(job, self.outcome.frame_count, reader.frame_count)
+        self.outcome.output = picture if self.outcome.frame_count else None
+
+    def _is_missing(self, path: Path) -> bool:
+        return self._job.overwrite or not os.path.lexists(path)
+
+    def _if_missing(self, path: Path | None) -> Path | None:
+        if path is None or self._is_missing(path):
+            return path
+        self.outcome.kept += 1
+        return None
+
+    def _note(self, result: Result, report: Callable[[Record], None]) -> None:
+        outcome = self.outcome
+        outcome.frame_count += 1
+        outcome.is_changed |= result.changed is not None
+        if result.condition and str(result.condition) not in outcome.conditions:
+            outcome.conditions.append(str(result.condition))
+        if result.detections is not None:
+            outcome.most_seen = dict(Counter(outcome.most_seen) | Counter(result.detections.labels))
+            if self._job.reports:
+                report(result.record())
+
+    def _write_yolo(self, result: Result, *, numbered: bool) -> None:
+        if self._job.yolo is None or result.detections is None:
+            return
+        from unmurk.detection.results import yolo_text
+
+        ending = f".frames/{result.index:06}.txt" if numbered else ".txt"
+        if path := self._if_missing(Path(f"{self._job.yolo}{ending}")):
+            with whole_file(path) as partial:
+                partial.write_text(yolo_text(result.detections, result.width, result.height))

@@ -1,0 +1,249 @@
+"""Turning sources into jobs, each with outputs that no other job and no source can collide with."""
+
+import os
+import re
+import time
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media import formats
+from unmurk.media.addresses import is_url
+from unmurk.pipeline.sources import Source, SourceLike
+
+MAP_NAMES = ("transmission", "increment")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where results go."""
+
+    pictures: str | os.PathLike[str] | None = None
+    """A file for one source, a folder otherwise."""
+    tag: str = "restored"
+    """Without `pictures` or any results file, each picture goes beside its source as `name-tag`."""
+    maps: Path | None = None
+    """A folder for the transmission and increment of each photo."""
+    yolo: Path | None = None
+    """A folder for a YOLO text file for each photo or frame."""
+    json: Path | None = None
+    """A file of JSON lines, or `-` for standard output."""
+    coco: Path | None = None
+    overwrite: bool = False
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.pictures is not None or not (self.yolo or self.json or self.coco)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source and the files to make of it. It can be pickled, and run anywhere."""
+
+    source: Source
+    key: str
+    """The source's path among its fellows, as COCO JSON lists it."""
+    picture: Path | None = None
+    maps: Path | None = None
+    """How the names of the maps begin."""
+    yolo: Path | None = None
+    """How the names of the YOLO files begin."""
+    overwrite: bool = False
+    reports: bool = False
+    """Its detections are wanted even if all its files exist."""
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """One line for each folder that is empty or cannot be listed."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    source: Source
+    key: Path
+    beside: Path
+    """Its output if the user names none, apart from the suffix."""
+
+
+def plan_jobs(sources: Sequence[SourceLike], outputs: Outputs) -> Plan:
+    """Raises UsageError for a wrong call, and UnmurkError if a lone output is already there."""
+    given = [Source.named(source) for source in sources]
+    given = list({_identity(source): source for source in given}.values())
+    is_lone = len(given) == 1 and given[0].kind != "folder"
+    file, folder = _file_or_folder(outputs.pictures, given[0] if is_lone else None)
+    skipped = [path for path in (folder, outputs.maps, outputs.yolo) if path]
+    plan = Plan()
+    entries = list(_entries(given, outputs.tag, skipped, plan.errors))
+    entries = list({_identity(entry.source): entry for entry in entries}.values())
+
+    pictures: Sequence[Path | None] = [file] * len(entries)
+    if outputs.has_pictures and not file:
+        wanted = [folder / entry.key if folder else entry.beside for entry in entries]
+        suffixes = [_output_suffix(entry) for entry in entries]
+        pictures = _distinct(wanted, suffixes)
+    keys = [Path("classes"), *(entry.key for entry in entries)]  # YOLO's classes.txt comes first.
+    stems = _distinct(keys, [""] * len(keys))[1:]
+    plan.jobs = [
+        Job(
+            entry.source,
+            entry.key.as_posix(),
+            picture,
+            outputs.maps and outputs.maps / stem,
+            outputs.yolo and outputs.yolo / stem,
+            outputs.overwrite,
+            reports=bool(outputs.json or outputs.coco),
+        )
+        for entry, picture, stem in zip(entries, pictures, stems, strict=True)
+    ]
+    if not (outputs.pictures or outputs.overwrite):
+        # `unmurk restore *.jpg`, run again, must not restore its own results.
+        made = {job.picture for job in plan.jobs}
+        plan.jobs = [job for job in plan.jobs if job.source.path not in made]
+    _protect_sources(plan.jobs, outputs)
+    if is_lone and not outputs.overwrite and (picture := pictures[0]) and os.path.lexists(picture):
+        raise already_exists(picture)
+    return plan
+
+
+def already_exists(path: Path) -> UnmurkError:
+    return UnmurkError(f"{path}: already exists; add --overwrite to replace it")
+
+
+def _identity(source: Source) -> str:
+    return source.address if source.is_stream else os.path.abspath(source.address)  # noqa: PTH100
+
+
+def _file_or_folder(
+    output: str | os.PathLike[str] | None, lone: Source | None
+) -> tuple[Path | None, Path | None]:
+    if output is None:
+        return None, None
+    text, path = os.fspath(output), Path(output)
+    if is_url(text) or text in ("", "-"):
+        raise UsageError("the output must be a file or a folder")
+    suffix = path.suffix.lower()
+    if text.endswith(("/", os.sep)) or path.is_dir():
+        return None, path
+    if lone is None or not suffix:
+        if path.exists() or suffix in (*formats.PHOTO_FORMAT_OF_SUFFIX, *formats.VIDEO_SUFFIXES):
+            raise UsageError(f"{path}: the output must be a folder here, not a file")
+        return None, path
+    if lone.kind == "photo" and suffix not in formats.PHOTO_FORMAT_OF_SUFFIX:
+        if lone.path.is_file():
+            raise UsageError(f"{path}: a photo's name must end in its format, such as .jpg or .png")
+    elif lone.kind != "photo" and suffix not in formats.VIDEO_CONTAINER_OF_SUFFIX:
+        choices = ", ".join(formats.VIDEO_CONTAINER_OF_SUFFIX)
+        raise UsageError(f"{path}: a video's name must end in one of {choices}")
+    return path, None
+
+
+def _entries(
+    given: list[Source], tag: str, skipped: list[Path], errors: list[str]
+) -> Iterator[_Entry]:
+    for source, top in zip(given, _top_names(given), strict=True):
+        if source.is_stream:
+            yield _Entry(source, top, Path(f"{top.stem}-{tag}{top.suffix}"))
+        elif source.kind != "folder":
+            beside = source.path.parent / f"{source.path.stem}-{tag}{source.path.suffix}"
+            yield _Entry(source, top, beside)
+        else:
+            real = source.path.resolve()
+            if real == Path.cwd() or source.path.name in ("", ".."):
+                beside = source.path / tag
+            else:
+                beside = source.path.with_name(f"{source.path.name}-{tag}")
+            skip = [*skipped, beside]
+            found = list(formats.walk_media(source.path, skip, lambda e: errors.append(str(e))))
+            if not found:
+                errors.append(f"{source.name}: holds no photos or videos")
+            for path, kind in found:
+                inner = path.relative_to(source.path)
+                key = inner if len(given) == 1 else top / inner
+                yield _Entry(Source(str(path), kind, str(path)), key, beside / inner)
+
+
+def _top_names(given: list[Source]) -> list[Path]:
+    """Each source's own name; namesakes keep as much of their paths as tells them apart."""
+    paths = [Path(_stream_name(s) if s.is_stream else _identity(s)) for s in given]
+    namesakes: dict[str, list[Path]] = {}
+    for path in paths:
+        if path.is_absolute():
+            namesakes.setdefault(_folded(path.name), []).append(path.parent)
+    roots = {
+        name: Path(os.path.commonpath(folders))
+        for name, folders in namesakes.items()
+        if len({folder.anchor for folder in folders}) == 1
+    }
+    return [
+        path.relative_to(roots.get(_folded(path.name), path.parent)) if path.is_absolute() else path
+        for path in paths
+    ]
+
+
+def _stream_name(source: Source) -> str:
+    """Only the host is used: some cameras take their password in the path."""
+    host = re.split(r"[/?#]", source.name.split("://")[-1])[0]
+    return re.sub(r"\W+", "-", host).strip("-") + time.strftime("-%Y%m%d-%H%M%S.mp4")
+
+
+def _output_suffix(entry: _Entry) -> str:
+    suffix = entry.key.suffix
+    if entry.source.kind != "photo":
+        return suffix if suffix.lower() == ".mp4" else ".mp4"
+    return suffix
+
+
+def _folded(path: str | Path) -> str:
+    """The name as a file system that ignores case and accents' encoding compares it."""
+    return unicodedata.normalize("NFC", str(path)).casefold()
+
+
+def _distinct(paths: list[Path], suffixes: list[str]) -> list[Path]:
+    """`paths` with new suffixes. Where two would meet, the old suffix or a number stays in."""
+    wanted = [
+        path.parent / (path.stem + suffix) for path, suffix in zip(paths, suffixes, strict=True)
+    ]
+    claims = Counter(map(_folded, wanted))
+    taken: set[str] = set()
+    result = []
+    for path, suffix, choice in zip(paths, suffixes, wanted, strict=True):
+        stem, number = path.stem if path.suffix == suffix else path.name, 1
+        is_free = claims[_folded(choice)] == 1 or path.suffix == suffix
+        while not is_free or _folded(choice) in taken:
+            choice = path.parent / (stem + (f"-{number}" if number > 1 else "") + suffix)
+            is_free, number = _folded(choice) not in claims, number + 1
+        taken.add(_folded(choice))
+        result.append(choice)
+    return result
+
+
+def _protect_sources(jobs: list[Job], outputs: Outputs) -> None:
+    def inode(path: Path) -> tuple[int, int] | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
+    sources = {inode(job.source.path) for job in jobs if not job.source.is_stream} - {None}
+    pictures = [job.picture for job in jobs if job.picture]
+    reports = [path for path in (outputs.json, outputs.coco) if path]
+    maps = [path for job in jobs for path in map_files(job).values()]
+    for path in (*pictures, *map(formats.partial_name, pictures), *maps, *reports):
+        if inode(path) in sources:
+            raise UsageError(f"{path}: is a source, and a source is never overwritten")
+    for path, count in Counter(path.absolute() for path in (*pictures, *maps, *reports)).items():
+        if count > 1:
+            raise UsageError(f"{path}: is named for two different outputs")
+
+
+def map_files(job: Job) -> dict[str, Path]:
+    if job.maps is None or job.source.kind != "photo":
+        return {}
+    return {name: Path(f"{job.maps}-{name}.png") for name in MAP_NAMES}

@@ -1,0 +1,85 @@
+"""The files that gather the detections of all jobs: JSON lines and COCO JSON."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self, TextIO
+
+from unmurk.detection.results import CocoResults, json_line
+from unmurk.errors import UnmurkError
+from unmurk.files import whole_file
+from unmurk.pipeline.planning import Outputs, already_exists
+from unmurk.pipeline.results import Record
+
+_UNFINISHED = "The file of this name lacks some results. Run the same command again to finish it.\n"
+
+
+class Reports:
+    """JSON lines are written as they come, beside a marker that says the file is unfinished."""
+
+    def __init__(
+        self, outputs: Outputs, class_names: Sequence[str], *, is_repeatable: bool
+    ) -> None:
+        """Lines from a live source cannot be made again, so a later run must not replace them."""
+        self._is_repeatable, self._is_whole = is_repeatable, True
+        self._outputs, self._class_names = outputs, class_names
+        self._coco = CocoResults(class_names)
+        self._lines: TextIO | None = sys.stdout if str(outputs.json) == "-" else None
+        self._path = None if self._lines else outputs.json
+        self._marker = Path(f"{self._path}.unfinished")
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        outputs = self._outputs
+        for path in (None if self._marker.exists() else self._path, outputs.coco):
+            if path and not outputs.overwrite and os.path.lexists(path):
+                raise already_exists(path)
+        if outputs.yolo and (outputs.overwrite or not (outputs.yolo / "classes.txt").exists()):
+            with whole_file(outputs.yolo / "classes.txt") as partial:
+                partial.write_text("".join(f"{n}\n" for n in self._class_names), encoding="utf-8")
+        return self
+
+    def add(self, key: str, record: Record, *, numbered: bool) -> None:
+        found, width, height = record.detections, record.width, record.height
+        assert found is not None
+        with self._lock:
+            if self._outputs.coco:
+                name = f"{key}#{record.index}" if numbered else key
+                self._coco.add(found, file_name=name, width=width, height=height)
+            if self._outputs.json:
+                place = {"source": record.source, "frame": record.index, "time": record.time}
+                line = json_line(found, width=width, height=height, **place)  # type: ignore[arg-type]
+                with self._naming_failures():
+                    print(line, file=self._open(), flush=True)
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._path and self._lines:
+            with suppress(OSError):  # Each line was flushed, and any failure reported then.
+                self._lines.close()
+            if error_type is None and self._is_whole:
+                self._marker.unlink(missing_ok=True)
+        if self._outputs.coco and error_type is None:
+            self._coco.write(self._outputs.coco)
+
+    def _open(self) -> TextIO:
+        """Not before the first result, so that a mistyped source costs no earlier file."""
+        if self._lines is None:
+            assert self._path
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if self._is_repeatable:
+                self._marker.write_text(_UNFINISHED)
+            self._lines = self._path.open("w", encoding="utf-8")
+        return self._lines
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            self._is_whole = False
+            raise UnmurkError(f"{self._outputs.json}: cannot write: {error.strerror}") from error

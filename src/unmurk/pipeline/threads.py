@@ -1,0 +1,66 @@
+"""Letting the stages of the pipeline work at the same time, with a bounded amount in between."""
+
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item, None, None]:
+    """Yield `items`, which another thread produces up to `depth` ahead. Errors come in order."""
+    ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(depth)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if abandoned.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    producer = threading.Thread(target=produce, daemon=True)
+    producer.start()
+    try:
+        while (message := ready.get()) is not None:
+            if isinstance(message, BaseException):
+                raise message
+            yield message[0]
+    finally:
+        abandoned.set()
+        # Once Python is exiting, the thread no longer runs, and would be waited for in vain.
+        while producer.is_alive() and threading.main_thread().is_alive():
+            with suppress(queue.Empty):
+                ready.get_nowait()
+            producer.join(0.005)
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Generator[Result, None, None]:
+    """Like `map`, in order, on several threads, and taking `items` only as they are needed."""
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,82 @@
+"""A video frame's way through the pipeline: condition, restorer, detector, drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from unmurk.media.arrays import Pixels, to_uint8
+from unmurk.pipeline.results import Models, Result
+from unmurk.pipeline.threads import ahead
+
+if TYPE_CHECKING:
+    from unmurk.detection.detector import Prepared
+    from unmurk.media.frames import Frame
+    from unmurk.media.live import LiveReader
+    from unmurk.media.video_reading import VideoReader
+    from unmurk.restoration.temporal import Guidance
+
+
+@dataclass
+class _Decoded:
+    frame: Frame
+    for_restorer: tuple[Pixels, Guidance] | None = None
+    for_detector: Prepared | None = None
+
+
+def video_results(
+    reader: VideoReader | LiveReader, models: Models, *, draw: bool
+) -> Generator[tuple[Frame, Result], None, None]:
+    """Each frame with its result. Decoding, the models and the caller work at the same time."""
+    decoded = _decode(reader, models)
+    if reader.is_live:  # A frame that waited in a queue would no longer be the newest.
+        return _process(decoded, reader, models, draw)
+    return ahead(_process(ahead(decoded), reader, models, draw))
+
+
+def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Decoded, None, None]:
+    if models.restorer:
+        from unmurk.restoration.temporal import SceneWatcher
+
+        watch = SceneWatcher()
+    for frame in reader:
+        decoded = _Decoded(frame)
+        if models.restorer:
+            pixels = frame.rgb()
+            decoded.for_restorer = pixels, watch(pixels, float(frame.time))
+        if detector := models.detector:
+            small = to_uint8(frame.rgb(detector.input_size(*frame.size)))
+            decoded.for_detector = detector.prepare(small, frame.size)
+        yield decoded
+
+
+def _process(
+    items: Generator[_Decoded, None, None],
+    reader: VideoReader | LiveReader,
+    models: Models,
+    draw: bool,
+) -> Generator[tuple[Frame, Result], None, None]:
+    if models.restorer:
+        from unmurk.restoration.temporal import VideoRestorer
+
+        restore = VideoRestorer(models.restorer)
+    if models.detector:
+        from unmurk.detection.drawing import draw as draw_boxes
+        from unmurk.detection.tracking import Tracker
+
+        track = Tracker(float(reader.rate)) if models.track else None
+    try:
+        for item in items:
+            frame, condition, changed, found = item.frame, None, None, None
+            if item.for_restorer:
+                condition, changed = item.for_restorer[1].condition, restore(*item.for_restorer)
+            if models.detector and item.for_detector:
+                found = models.detector.finish(item.for_detector)
+                found = track(found) if track else found
+                if draw and found:
+                    changed = draw_boxes(frame.rgb() if changed is None else changed, found)
+            place = (reader.name, frame.index, float(frame.time), *frame.size)
+            yield frame, Result(*place, condition, found, changed, frame.rgb)
+    finally:
+        items.close()

@@ -1,0 +1,139 @@
+"""Restoring video without flicker.
+
+A network decides exposure and airlight from the whole frame, so a blinking light would move them
+all over the picture. Here those decisions follow the new frame only as fast as *most* of the
+picture changes: hardly at all in a still scene, within a second when the camera or the lighting
+moves, and at once at a cut.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from unmurk.media.arrays import Pixels, full_scale, to_uint8
+from unmurk.restoration.condition import THRESHOLD, Condition, assess, sample
+from unmurk.restoration.restorer import Restorer
+from unmurk.restoration.temporal_denoising import TemporalDenoiser
+
+Treatment = tuple[bool, bool]
+"""Whether to brighten, and whether to dehaze."""
+
+_STILL_SECONDS = 15.0  # Time constants of the decisions, in a still scene and in a changing one.
+_CHANGING_SECONDS = 0.4
+_FADE_SECONDS = 1.5
+_HYSTERESIS = 0.12
+_SWITCH_SECONDS = 0.5
+_GRID = (32, 18)
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What the frames so far say about how to restore this one."""
+
+    condition: Condition
+    follow: float
+    """How far the decisions move towards this frame's own: 0 not at all, 1 all the way."""
+    is_cut: bool
+    seconds: float
+    """Since the frame before."""
+
+
+class SceneWatcher:
+    """Give it the frames of one video in order. A small copy of each will do."""
+
+    def __init__(self) -> None:
+        self._previous: Pixels | None = None
+        self._time = 0.0
+
+    def __call__(self, pixels: Pixels, time: float) -> Guidance:
+        layout, seen = _layout(pixels), assess(to_uint8(sample(pixels)))
+        scores = np.array([seen.darkness, seen.haziness])
+        seconds, self._time = min(max(time - self._time, 0.0), 1.0), time
+        is_cut = self._previous is None or self._is_cut(layout, self._previous)
+        self._previous = layout
+        if is_cut:
+            self._settled, self._scores, self._usual_step = layout, scores, 0.0
+            self._needs, self._doubt = scores >= THRESHOLD, np.zeros(2)
+            return Guidance(seen, 1.0, is_cut, seconds)
+
+        # The median is blind to whatever covers less than half of the picture.
+        drift = float(np.median(np.abs(layout - self._settled)))
+        urgency = min(max((drift - 0.02) / 0.1, 0.0), 1.0)
+        still = min(seconds, 1 / 25) / _STILL_SECONDS
+        follow = 1 - math.exp(-still - urgency * seconds / _CHANGING_SECONDS)
+        self._settled = self._settled + follow * (layout - self._settled)
+        self._scores = self._scores + follow * (scores - self._scores)
+
+        margin = np.where(self._needs, -_HYSTERESIS, _HYSTERESIS)
+        disagrees = (self._scores >= THRESHOLD + margin) != self._needs
+        self._doubt = np.where(disagrees, self._doubt + seconds, 0)
+        self._needs = self._needs ^ (self._doubt >= _SWITCH_SECONDS)
+        held = np.where(self._needs == (self._scores >= THRESHOLD), self._scores, self._needs)
+        return Guidance(Condition(*held.tolist()), follow, is_cut, seconds)
+
+    def _is_cut(self, layout: Pixels, previous: Pixels) -> bool:
+        """Whether most of the picture jumped: in brightness, or to something unlike it was."""
+        step = float(np.median(np.abs(layout - previous)))
+        usual, self._usual_step = self._usual_step, 0.7 * self._usual_step + 0.3 * step
+        if step < 0.05 + 2 * usual:
+            return False
+        now, before = layout - layout.mean(), previous - previous.mean()
+        likeness = (now * before).sum() / math.sqrt((now**2).sum() * (before**2).sum() + 1e-9)
+        return step > 0.3 or bool(likeness < 0.5)
+
+
+def _layout(pixels: Pixels) -> Pixels:
+    """The log brightness of a coarse grid. The offset keeps noise in the blacks from counting."""
+    thinned = cv2.resize(pixels, (8 * _GRID[0], 8 * _GRID[1]), interpolation=cv2.INTER_NEAREST)
+    cells = cv2.resize(thinned.astype(np.float32), _GRID, interpolation=cv2.INTER_AREA)
+    layout: Pixels = np.log(cells.mean(2) / full_scale(pixels) + 0.02)
+    return layout
+
+
+class VideoRestorer:
+    """Restores the frames of one video in order, steadily."""
+
+    def __init__(self, restorer: Restorer) -> None:
+        self._restorer = restorer
+        self._denoise = TemporalDenoiser()
+        self._scenes: dict[tuple[Treatment, str], Pixels] = {}
+        self._shares: dict[Treatment, float] = {}
+
+    def __call__(self, pixels: Pixels, guidance: Guidance) -> Pixels | None:
+        """The restored frame, or None if it needs nothing. `pixels` is overwritten."""
+        shares = self._fade(guidance)
+        dark_share = sum(share for (is_dark, _), share in shares.items() if is_dark)
+        if guidance.is_cut or not dark_share:
+            self._denoise.reset()
+        if shares == {(False, False): 1}:
+            return None
+        if dark_share:
+            self._denoise(pixels, dark_share * self._restorer.strength)
+        blended, total = pixels, 0.0
+        for needs, share in shares.items():
+            steer = partial(self._steady, needs, guidance.follow)
+            restored = self._restorer.restore_frame(pixels, Condition(*map(float, needs)), steer)
+            if total:
+                weight = share / (total + share)
+                restored = cv2.addWeighted(blended, 1 - weight, restored, weight, 0)
+            blended, total = restored, total + share
+        return blended
+
+    def _fade(self, guidance: Guidance) -> dict[Treatment, float]:
+        """How much of the frame each treatment makes up, as one gives way to the next."""
+        wanted = self._restorer.treatment(guidance.condition)
+        step = 1.0 if guidance.is_cut else guidance.seconds / _FADE_SECONDS
+        fading = {n: share - step for n, share in self._shares.items() if n != wanted}
+        self._shares = {needs: share for needs, share in fading.items() if share > 0}
+        self._shares[wanted] = 1 - sum(self._shares.values())
+        self._scenes = {key: scene for key, scene in self._scenes.items() if key[0] in self._shares}
+        return self._shares
+
+    def _steady(self, needs: Treatment, follow: float, name: str, scene: Pixels) -> Pixels:
+        earlier = self._scenes.get((needs, name), scene)
+        steady: Pixels = earlier + np.float32(follow) * (scene - earlier)
+        self._scenes[needs, name] = steady
+        return steady

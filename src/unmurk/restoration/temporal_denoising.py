@@ -1,0 +1,107 @@
+"""Averaging each frame with the earlier ones, wherever the picture stands still."""
+
+import cv2
+import numpy as np
+
+from unmurk.media.arrays import Pixels, full_scale
+from unmurk.media.compiled import compiled
+
+BLOCK = 8
+_MOST_KEPT = 0.8  # Leaves a third of the noise.
+_LEVEL = 256  # One 8-bit level, in the 16-bit units of the history.
+
+f32, i32 = np.float32, np.int32
+
+
+class TemporalDenoiser:
+    """A running average that starts again in every block whose change is more than noise."""
+
+    def __init__(self) -> None:
+        self._history: Pixels | None = None
+
+    def reset(self) -> None:
+        self._history = None
+
+    def __call__(self, pixels: Pixels, strength: float = 1.0) -> Pixels:
+        """Denoise contiguous uint8 or uint16 [H,W,3] in place, and return it."""
+        height, width = pixels.shape[:2]
+        rows, unit = pixels.reshape(height, -1), 65536 // (full_scale(pixels) + 1)
+        grid = (height // BLOCK, width // BLOCK)
+        if min(grid) < 2:
+            return pixels
+        if self._history is None or self._history.shape != rows.shape:
+            self._history = rows * np.uint16(unit)
+            self._kept = np.zeros(grid, f32)
+            return pixels
+        shift, change, roughness = measures = np.empty((3, *grid), f32)
+        _measure_blocks(rows, unit, self._history, measures)
+
+        # The flattest blocks show the noise alone, even while the camera moves. Clipped ones lie.
+        live = roughness[::2, ::2] > 0.1 * _LEVEL
+        if not live.any():
+            live[:] = True
+        noise = min(_low(change[::2, ::2][live]), 1.2 * _low(roughness[::2, ::2][live]))
+        noise = max(noise, 0.3 * _LEVEL)
+        # A block's mean is far steadier than its pixels, so it gives faint movement away.
+        steadiness = np.clip(4 * _low(shift[::2, ::2][live]), 0.15 * noise, 0.45 * noise)
+        still = np.minimum((2.2 - change / noise) / 0.7, (3 - shift / steadiness) / 1.2)
+        still = cv2.erode(still.clip(0, 1).astype(f32), np.ones((3, 3), np.uint8))
+        self._kept = np.minimum(1 / (2 - self._kept), _MOST_KEPT) * still
+        weights = cv2.resize(self._kept * f32(strength), (3 * width, grid[0]))
+        _blend(rows, unit, self._history, weights, noise)
+        return pixels
+
+
+def _low(values: Pixels) -> float:
+    quarter = len(values) // 4
+    return float(np.partition(values, quarter)[quarter])
+
+
+@compiled
+def _measure_blocks(rows: Pixels, unit: int, history: Pixels, measures: Pixels) -> None:
+    """For each block: the change of its mean, its mean change, and its mean curvature."""
+    length, span, scale = rows.shape[1], 3 * BLOCK, i32(unit)
+    sums = np.empty((3, length), i32)
+    signed, absolute, curved = sums[0], sums[1], sums[2]
+    for block_row in range(measures.shape[1]):
+        sums[:] = 0
+        top = block_row * BLOCK
+        for y in range(top, top + BLOCK):
+            row, past = rows[y], history[y]
+            for x in range(length):
+                difference = i32(row[x] * scale - past[x])
+                signed[x] += difference
+                absolute[x] += abs(difference)
+        # Rows apart, since compression makes neighbours' noise alike.
+        for y in (top, top + 1):
+            above, middle, below = rows[y], rows[y + 3], rows[y + 6]
+            for x in range(length):
+                curved[x] += abs(i32(i32(above[x]) + i32(below[x]) - 2 * i32(middle[x]))) * scale
+        for kind, count in enumerate((BLOCK * span, BLOCK * span, 2 * 2 * span)):
+            for column in range(measures.shape[2]):
+                total = i32(0)
+                for x in range(span):
+                    total = i32(total + sums[kind, np.uint32(column * span + x)])
+                measures[kind, block_row, column] = abs(total) / count
+
+
+@compiled
+def _blend(rows: Pixels, unit: int, history: Pixels, weights: Pixels, noise: float) -> None:
+    scale, inverse, last = f32(unit), f32(1 / unit), len(weights) - 1
+    # A speck too small to move its block still must not leave a trail.
+    limit, slope = f32(7 * noise), f32(1 / (3 * noise))
+    for y in range(len(rows)):
+        place = min(max((y + 0.5) / BLOCK - 0.5, 0.0), last)
+        upper, lower, share = (
+            weights[int(place)],
+            weights[min(int(place) + 1, last)],
+            f32(place % 1),
+        )
+        row, past = rows[y], history[y]
+        for x in range(len(row)):
+            now = f32(row[x]) * scale
+            difference = f32(past[x]) - now
+            trust = min(max((limit - abs(difference)) * slope, f32(0)), f32(1))
+            value = now + difference * trust * (upper[x] + share * (lower[x] - upper[x]))
+            past[x] = i32(value + f32(0.5))
+            row[x] = i32(value * inverse + f32(0.5))
