@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from unmurk.media.arrays import Pixels
 from unmurk.networks.batching import Batched
-from unmurk.networks.devices import available_device
 from unmurk.networks.storage import load_network
 
 
@@ -23,7 +22,7 @@ class DeviceModel:
     """A network whose scene can be steered passes it through a module named `steering`."""
 
     def __init__(self, path: Path, device: str) -> None:
-        self._device = available_device(device)
+        self._device = torch.device(device)
         self._network: Any = load_network(path).to(self._device)
         self._restore = Batched(self._restored, self._device)
         self._decide = Batched(self._scene, self._device)

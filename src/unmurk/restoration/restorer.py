@@ -50,15 +50,17 @@ class Restorer:
         if not 0 <= strength <= 1:
             raise UsageError(f"strength must lie in 0..1, not {strength}")
         self._choices: dict[str, ModelChoice] = {}
+        path = None
         if model is not None:
             choice = choose_model(model, device)
+            path = choice.path
             if choice.task not in ((None, *TASKS) if mode == "auto" else (None, mode)):
                 wanted = "restoring" if mode == "auto" else mode
                 raise UsageError(f"{model} is a {choice.task} model, not one for {wanted}")
             mode = "dehaze" if "dehaze" in (mode, choice.task) else "lowlight"
             self._choices[mode] = choice
         self.mode: Mode = mode
-        self.strength, self.device = strength, device
+        self.strength, self.device = strength, resolve_device(device, path)
 
     @overload
     def __call__(self, image: Pixels | str | os.PathLike[str]) -> Pixels: ...

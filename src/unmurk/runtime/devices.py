@@ -6,9 +6,9 @@ import importlib
 import importlib.util
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from unmurk.errors import UsageError
+from unmurk.errors import UsageError, needs_extra
 from unmurk.runtime.model_file import read_info
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -23,15 +23,20 @@ def device_for_work(device: Device, picture_count: float) -> Device:
     return "cpu" if device == "auto" and picture_count < _PICTURES_WORTH_A_GPU else device
 
 
-def device_for_model(device: Device, path: Path | None = None) -> Device:
+def resolve_device(device: Device, path: Path | None = None) -> Literal["cpu", "cuda"]:
     """`auto` becomes the GPU if there is one, and if it can run the model file at `path`."""
+    if device not in get_args(Device):
+        raise UsageError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}")
     if device == "cpu" or (device == "auto" and not _has_gpu()):
         return "cpu"
-    if path is None or read_info(path):
-        return "cuda"
-    if device == "cuda":
+    if path and not read_info(path):
+        if device == "auto":
+            return "cpu"
         raise UsageError(f"{path}: was not made by unmurk, so it runs only on the CPU")
-    return "cpu"
+    with needs_extra("train"):
+        if not importlib.import_module("torch").cuda.is_available():
+            raise UsageError("device 'cuda' needs an NVIDIA GPU and a build of PyTorch for it")
+    return "cuda"
 
 
 @functools.cache
