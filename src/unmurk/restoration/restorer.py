@@ -11,7 +11,7 @@ from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.arrays import ImageLike, Pixels, map_colour, to_uint8
 from unmurk.restoration.condition import Condition, assess, sample
 from unmurk.restoration.models import TASKS, Model, ModelChoice, choose_model
-from unmurk.runtime.devices import Device
+from unmurk.runtime.devices import Device, device_for_model
 
 Mode = Literal["auto", "lowlight", "dehaze"]
 ModelLike = str | os.PathLike[str]
@@ -60,7 +60,7 @@ class Restorer:
             mode = "dehaze" if "dehaze" in (mode, choice.task) else "lowlight"
             self._choices[mode] = choice
         self.mode: Mode = mode
-        self.strength, self.device = strength, resolve_device(device, path)
+        self.strength, self.device = strength, device_for_model(device, path)
 
     @overload
     def __call__(self, image: Pixels | str | os.PathLike[str]) -> Pixels: ...

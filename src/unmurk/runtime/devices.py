@@ -23,7 +23,7 @@ def device_for_work(device: Device, picture_count: float) -> Device:
     return "cpu" if device == "auto" and picture_count < _PICTURES_WORTH_A_GPU else device
 
 
-def resolve_device(device: Device, path: Path | None = None) -> Literal["cpu", "cuda"]:
+def device_for_model(device: Device, path: Path | None = None) -> Literal["cpu", "cuda"]:
     """`auto` becomes the GPU if there is one, and if it can run the model file at `path`."""
     if device not in get_args(Device):
         raise UsageError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}")
