@@ -70,7 +70,7 @@ def darken(
     if unevenness:
         exposure = exposure + unevenness * _waves(dice, clear.shape)
     white_balance = 1 + 0.025 * dice.normal((count, 3, 1, 1))
-    light = curve.to_light(clear) * 2**exposure * white_balance
+    light = curve.to_light(clear) * dice.xp.exp2(exposure) * white_balance
     return _record(light, curve, dice, noise=noise, jpeg=jpeg)
 
 
@@ -103,8 +103,11 @@ def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: f
     """Take linear light through a noisy sensor, `curve` and a file, to 8-bit values in 0..1."""
     each = (light.shape[0], 1, 1, 1)
     if noise:
-        level = noise * 2 ** dice.uniform(-5, 1.5, each)
-        shot, read = 2 ** dice.uniform(-8, -6, each), 2 ** dice.uniform(-10.5, -9, each)
+        level = noise * dice.xp.exp2(dice.uniform(-5, 1.5, each))
+        shot, read = (
+            dice.xp.exp2(dice.uniform(-8, -6, each)),
+            dice.xp.exp2(dice.uniform(-10.5, -9, each)),
+        )
         light = light + level * (shot**2 * light + read**2) ** 0.5 * _grain(dice, light.shape)
     # Most cameras put black at zero; some crush it and some lift it.
     black = 0.03 * dice.uniform(-0.7, 1, each) ** 7

@@ -12,12 +12,12 @@ from torch.nn import functional
 
 from unmurk.networks.denoiser import PyramidDenoiser
 
-STATISTICS = 16
+STATISTICS = 18
 CODE = 4  # How many numbers the scene passes to the denoiser.
-# What `scene` holds: need, floor (R, G, B), toe, shoulder, colour, code.
-SCENE_PARTS = (1, 3, 1, 1, 1, CODE)
+# What `scene` holds: need, floor (R, G, B), toe, shoulder, grade (saturation, black), code.
+SCENE_PARTS = (1, 3, 1, 1, 2, CODE)
 LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
-DARK, BRIGHT = 0.38, 0.49  # The brightness range over which the effect fades out.
+DARK, BRIGHT = 0.72, 0.85  # The brightness range over which the effect fades out.
 
 
 class LowlightOutput(NamedTuple):
@@ -31,41 +31,44 @@ def _average(planes: Tensor) -> Tensor:
     return planes.mean((2, 3), keepdim=True)
 
 
-def measure(image: Tensor) -> Tensor:
-    """Whole-photo statistics [N,16,1,1] of tone, colour and noise. Nothing here is learnt."""
-    cells = functional.pixel_unshuffle(image, 2)
-    red, green = cells[:, 0:1] - cells[:, 3:4], cells[:, 4:5] - cells[:, 7:8]
-    checks = cells[:, 4:5] + cells[:, 7:8] - cells[:, 5:6] - cells[:, 6:7]
-    # Fine detail in colour, or on the diagonal, is mostly noise; the log favours flat areas.
-    roughness = functional.avg_pool2d(torch.cat([checks, red - green], 1).abs(), 4)
-    noise = _average(torch.log(roughness + 5e-4)) + 5
+def _roughness(image: Tensor, cell: int) -> Tensor:
+    """Detail within 2×2 pixels that is mostly noise: on the diagonal, and in colour."""
+    red, green = (functional.pixel_unshuffle(image[:, c : c + 1], 2).split(1, 1) for c in (0, 1))
+    checks = green[0] + green[3] - green[1] - green[2]
+    speckles = red[0] - red[3] - green[0] + green[3]
+    detail = functional.avg_pool2d(torch.cat([checks, speckles], 1).abs(), cell)
+    return _average(torch.log(detail + 5e-4))  # The log lets flat areas count for most.
 
-    small = functional.avg_pool2d(image, 4)
-    grey = small.mean(1, keepdim=True)
-    peak = small.amax(1, keepdim=True)
-    square = grey * grey
-    levels = _average(torch.cat([small, peak, square, square * square], 1))
-    tones = torch.cat([levels[:, :4], levels[:, 4:5].sqrt(), levels[:, 5:].sqrt().sqrt()], 1)
-    brightest = grey.amax((2, 3), keepdim=True)
+
+def measure(image: Tensor) -> Tensor:
+    """Whole-photo statistics [N,18,1,1] of tone, colour and noise, each of about unit size."""
+    half = functional.avg_pool2d(image, 2)
+    small = functional.avg_pool2d(half, 2)
+    grey, peak = small.mean(1, keepdim=True), small.amax(1, keepdim=True)
+    levels = [
+        _average(peak),
+        grey.amax((2, 3), keepdim=True),
+        functional.avg_pool2d(grey, 2).amin((2, 3), keepdim=True),
+        _average(grey * grey).sqrt(),
+        _average(small),
+    ]
     # Means of ever steeper curves: a soft, cumulative histogram on a log scale.
-    shares = [_average(grey / (grey + knee)) for knee in (0.002, 0.008, 0.03, 0.12)]
-    shadows = [_average(torch.exp(grey * -steepness)) for steepness in (40, 160)]
-    tint = _average(peak / (grey + 0.01))
+    shares = [_average(grey / (grey + knee)) for knee in (0.12, 0.03, 0.008, 0.002)]
+    shares += [_average(torch.exp(grey * -steepness)) for steepness in (8, 60)]
+    shares.append(_average(grey / (peak + 0.01)))
+    noise = [_roughness(image, 4) + 5, _roughness(half, 2) + 5]
     return torch.cat(
-        [
-            torch.log(torch.cat([tones, brightest], 1) + 0.002) + 2,
-            torch.cat([*shares, *shadows, tint], 1) * 4 - 2,
-            noise,
-        ],
-        1,
+        [torch.log(torch.cat(levels, 1) + 0.002) + 2, torch.cat(shares, 1) * 4 - 2, *noise], 1
     )
 
 
-def need_of(statistics: Tensor) -> Tensor:
-    """How much a photo needs brightening: 1 if dark, falling to exactly 0 if well exposed."""
-    peak, _, lights, brightest = torch.exp(statistics[:, 3:7] - 2).split(1, 1)
-    brightness = 0.5 * peak + 0.3 * lights + 0.2 * brightest
-    return ((BRIGHT - brightness) / (BRIGHT - DARK)).clamp(0, 1)
+def _need(statistics: Tensor) -> Tensor:
+    """How much a photo needs brightening: 1 if dark, falling to exactly 0 if well exposed.
+
+    It is well exposed if little of it lies in deep shadow and something in it is bright.
+    """
+    lit, brightest = (statistics[:, 7:8] + 2) / 4, torch.exp(statistics[:, 1:2] - 2)
+    return ((BRIGHT - lit - 0.25 * brightest) / (BRIGHT - DARK)).clamp(0, 1)
 
 
 class Lowlight(nn.Module):
@@ -98,11 +101,13 @@ class Lowlight(nn.Module):
             last,
         )
         self.denoiser = PyramidDenoiser(CODE, fine, coarse)
+        self.steering = nn.Identity()  # Video hooks this to steady the scene.
 
     def forward(self, image: Tensor, statistics: Tensor | None = None) -> LowlightOutput:
         """To restore a crop as its whole photo would be, pass that photo's `statistics`."""
-        scene = self._decide(measure(image) if statistics is None else statistics)
-        need, floor, toe, shoulder, colour, code = scene.split(SCENE_PARTS, 1)
+        statistics = measure(image) if statistics is None else statistics
+        scene = self.steering(self._decide(statistics))
+        need, floor, toe, shoulder, grade, code = scene.split(SCENE_PARTS, 1)
 
         # The increment vanishes at white, so lamps and windows keep their detail. At black it is
         # the inverse of the gain; `toe` makes that gain differ in the deepest shadows.
@@ -114,21 +119,18 @@ class Lowlight(nn.Module):
         radiance = image / transmission
 
         radiance = radiance + shoulder * need * radiance * radiance * (1 - radiance)
-        radiance = radiance + colour * need * (radiance - radiance.mean(1, keepdim=True))
+        saturation, black = (grade * need).split(1, 1)
+        colour = radiance - radiance.mean(1, keepdim=True)
+        radiance = radiance + saturation * colour + 0.5 * black * (radiance - 1)
         return LowlightOutput(self.denoiser(radiance, code, need), transmission, increment, scene)
 
     def _decide(self, statistics: Tensor) -> Tensor:
         """Turn a photo's statistics into the few numbers that steer every pixel."""
-        floor, toe, shoulder, colour, code = self.meter(statistics).split(SCENE_PARTS[1:], 1)
+        floor, toe, shoulder, grade, code = self.meter(statistics).split(SCENE_PARTS[1:], 1)
         # A gain inverse to the mean level is nearly right, so the meter only has to adjust it.
-        floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, 3:4] - 2
-        need = need_of(statistics)
+        floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, :1] - 2
+        need = _need(statistics)
         if self.training or not self.settings["spares_bright"]:
             need = need.clamp_min(1)
-        bounded = [
-            floor.clamp(LEAST_LOG_FLOOR, 1),
-            2 * toe.tanh(),
-            shoulder.tanh(),
-            colour.tanh() / 2,
-        ]
-        return torch.cat([need, *bounded, code], 1)
+        curve = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
+        return torch.cat([need, *curve, code], 1)

@@ -98,10 +98,15 @@ def read_settings(task: str, recipe: str | Path) -> dict[str, Any]:
     path = built_in.get(str(recipe), Path(recipe))
     if not path.is_file():
         raise UsageError(f"{recipe}: no such recipe; give a file or one of {', '.join(built_in)}")
+    return read_toml(path)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A recipe's or a study's table, without its format version."""
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise UnmurkError(f"{path}: not a readable TOML recipe: {error}") from error
+        raise UnmurkError(f"{path}: not a readable TOML file: {error}") from error
     if settings.pop("format", FORMAT_VERSION) != FORMAT_VERSION:
         raise UnmurkError(f"{path}: written by a later unmurk; upgrade to read it")
     return settings

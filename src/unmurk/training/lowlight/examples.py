@@ -17,7 +17,8 @@ from unmurk.restoration.filters import resize
 from unmurk.training.bank import PhotoBank
 from unmurk.training.dice import TorchDice
 
-MID_GREY = 0.49  # The mean to aim for, before allowing for what is black. Typically 0.435 after.
+MID_GREY = 0.51  # The mean to aim for, before allowing for what is black. Typically 0.45 after.
+HIGHEST_BLACK = 0.08
 HIGHEST_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
 
 
@@ -77,6 +78,10 @@ def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
     def mean(pixels: Tensor) -> Tensor:
         return pixels.mean((1, 2, 3), keepdim=True)
 
+    # A lifted black would come up as grey fog.
+    black = 0.8 * functional.avg_pool2d(photos.mean(1, keepdim=True), 8).amin((2, 3), keepdim=True)
+    black = black.clamp_max(HIGHEST_BLACK) * (1.5 - 5 * mean(photos)).clamp(0, 1)
+    photos = ((photos - black) / (1 - black)).clamp_min(0)
     sample = photos[:, :, ::4, ::4]
     grey = sample.mean(1, keepdim=True)
     goal = MID_GREY * mean(grey / (grey + 0.002 + 0.08 * mean(grey)))
@@ -92,9 +97,9 @@ def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
     each = (len(photos), 1, 1, 1)
     # Large photos are soft at the scale of pixels, and shrunken ones are not.
     blurred = functional.avg_pool2d(functional.pad(photos, (1, 1, 1, 1), mode="replicate"), 3, 1)
-    photos = photos.lerp(blurred, dice.uniform(-1, 1, each).clamp_min(0))
+    photos = photos.lerp(blurred, dice.uniform(-2, 1, each).clamp_min(0))
     reference, gain = expose(photos)
     already = 2 * gain.log2().clamp_min(0)  # stops
-    stops = (1.5 - already).clamp_min(0), (7 - 1.7 * already).clamp_min(1)
-    source = torch.minimum(photos, reference)
+    stops = (1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1)
+    source = torch.where(gain > 1, photos, reference)
     return darken(source, dice, stops=stops, unevenness=0, jpeg=0.7), reference

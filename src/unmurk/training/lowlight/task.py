@@ -72,6 +72,8 @@ class LowlightTask(Task[LowlightRecipe]):
         if isinstance(self.network, Lowlight):
             restored, transmission, *_ = self.network(dark, statistics)
         else:
+            if not dark.is_cuda:  # Its three-channel convolutions are half as fast again this way.
+                dark = dark.contiguous(memory_format=torch.channels_last)
             restored, transmission, _ = self.network(dark, separate=self.recipe.separate)
         radiance = dark / transmission
         terms = self._weigh(restored, radiance, reference)

@@ -1,0 +1,1 @@
+"""Experiments: train and score a list of variants, and tabulate them."""
