@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unmurk.datasets.dice import Array, Dice
+from unmurk.media.arrays import Pixels, full_scale
+from unmurk.restoration.filters import Map, resize, shrink
 
 # Optical depth, β·depth, of the far ground at densities 0 and 1.
 THINNEST, THICKEST = 0.25, 6.0
@@ -19,6 +20,7 @@ MOST_NEAR_DEPTH = 1.5
 DEFAULT_DENSITY = (0.3, 0.9)
 NATURAL_SHARE = 0.75
 LAMP_SHARE = 0.3
+WEATHER_SIDE = 2048  # The fields of a larger photo are drawn at this size and enlarged.
 
 
 class Weather(NamedTuple):
@@ -38,20 +40,31 @@ def add_haze(
     clear: Array, depth: Array, dice: Dice, density: tuple[float, float] = DEFAULT_DENSITY
 ) -> Array:
     """Haze each photo, at a density drawn from the range: 0 is a faint veil, 1 is thick fog."""
-    natural = dice.uniform(0, 1, (depth.shape[0], 1, 1, 1)) < NATURAL_SHARE
-    return draw_weather(depth, dice, density, natural).cover(clear)
+    return draw_weather(depth, dice, density, _draw_natural(depth, dice)).cover(clear)
 
 
 def haze_photo(
-    rgb: NDArray[np.uint8],
-    depth: NDArray[np.float32],
+    photo: Pixels,
+    depth: Map,
     dice: Dice,
     density: tuple[float, float] = DEFAULT_DENSITY,
-) -> NDArray[np.uint8]:
-    """`add_haze` for one photo [H,W,3] and its depth [H,W]."""
-    clear = rgb.transpose(2, 0, 1)[None] / np.float32(255)
-    hazy = add_haze(clear, depth[None, None], dice, density)[0].transpose(1, 2, 0)
-    return np.ascontiguousarray(np.rint(hazy * 255), np.uint8)
+    *,
+    plain: bool = False,
+) -> Pixels:
+    """`add_haze` for one photo [H,W,3] of any size and dtype, and its depth at any size."""
+    depth = shrink(depth, WEATHER_SIDE)[None, None]
+    weather = draw_weather(depth, dice, density, _draw_natural(depth, dice) & (not plain))
+    hazy, white = np.empty_like(photo), np.float32(full_scale(photo))
+    for channel in range(3):  # One at a time, to save memory.
+        planes = (np.broadcast_to(field[0], (3, *field.shape[2:]))[channel] for field in weather)
+        sized = (plane if plane.size == 1 else resize(plane, *photo.shape[:2]) for plane in planes)
+        levels = Weather(*sized).cover(photo[..., channel] / white) * white
+        hazy[..., channel] = levels if photo.dtype.kind == "f" else levels.round()
+    return hazy
+
+
+def _draw_natural(like: Array, dice: Dice) -> Array:
+    return dice.uniform(0, 1, (like.shape[0], 1, 1, 1)) < NATURAL_SHARE
 
 
 def draw_weather(depth: Array, dice: Dice, density: tuple[Array, Array], natural: Array) -> Weather:

@@ -14,7 +14,7 @@ from unmurk.datasets.label_formats.common import (
 )
 from unmurk.errors import UnmurkError, UsageError
 
-__all__ = ["UNSPLIT", "LabelledPhoto", "LabelledSet", "list_splits", "read_labelled"]
+__all__ = ["UNSPLIT", "LabelledPhoto", "LabelledSet", "is_labelled", "list_splits", "read_labelled"]
 
 
 def read_labelled(path: str | os.PathLike[str], split: str | None = None) -> LabelledSet:
@@ -35,6 +35,13 @@ def read_labelled(path: str | os.PathLike[str], split: str | None = None) -> Lab
 def list_splits(path: str | os.PathLike[str]) -> list[str]:
     """The names of a set's parts; `[UNSPLIT]` for a set that is not divided."""
     return list(_find_splits(Path(path)))
+
+
+def is_labelled(path: Path) -> bool:
+    """Whether `path` is a label file or a folder with labels, however sound they are."""
+    if path.is_dir():
+        return bool(_splits_in(path) or _one_folder_each(path))
+    return path.suffix.lower() in (".yaml", ".yml", ".json")
 
 
 def _find_splits(path: Path) -> Splits:

@@ -8,9 +8,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from unmurk.errors import UnmurkError
-from unmurk.networks.devices import available_device
-from unmurk.runtime.quiet import import_hub
+from unmurk.networks.hub_loading import load_pretrained
 
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
@@ -19,16 +17,10 @@ class HubDetector:
     """Runs no code from the model's repository. Threads may share it."""
 
     def __init__(self, name: str, device: str = "cpu") -> None:
-        target = available_device(device)
-        import_hub()
-        try:
-            self._processor = transformers.AutoImageProcessor.from_pretrained(
-                name, trust_remote_code=False
-            )
-            self._network = _load(name).to(target)
-        except (OSError, ValueError, ImportError, RuntimeError) as error:
-            cause = " ".join(str(error).strip().splitlines()[:2])
-            raise UnmurkError(f"hf:{name}: cannot load: {cause}") from error
+        self._processor, network = load_pretrained(
+            transformers.AutoModelForObjectDetection, name, _replace_timm_resnet
+        )
+        self._network = network.to(target)
         names = self._network.config.id2label
         self.class_names = tuple(names[index] for index in range(len(names)))
         self._running = threading.Lock()
@@ -39,7 +31,10 @@ class HubDetector:
         """Boxes in the pixels of `rgb` [H, W, 3], their confidences and their classes."""
         takes_any_size = self._processor.size.get("shortest_edge") is not None
         inputs = self._processor(
-            rgb, do_resize=not takes_any_size, input_data_format="channels_last", return_tensors="pt"
+            rgb,
+            do_resize=not takes_any_size,
+            input_data_format="channels_last",
+            return_tensors="pt",
         )
         with self._running, torch.inference_mode():
             outputs = self._network(**inputs.to(self._network.device))
@@ -48,20 +43,6 @@ class HubDetector:
         )
         boxes, scores, labels = (found[key].cpu().numpy() for key in ("boxes", "scores", "labels"))
         return boxes, scores, labels
-
-
-def _load(name: str) -> Any:
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    network, report = transformers.AutoModelForObjectDetection.from_pretrained(
-        name,
-        config=config,
-        key_mapping=_replace_timm_resnet(config),
-        trust_remote_code=False,
-        output_loading_info=True,
-    )
-    if report["missing_keys"]:  # Transformers would fill them with random numbers
-        raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-    return network.eval()
 
 
 def _replace_timm_resnet(config: Any) -> dict[str, str] | None:
@@ -73,8 +54,8 @@ def _replace_timm_resnet(config: Any) -> dict[str, str] | None:
     depths = _RESNET_DEPTHS.get(getattr(backbone, "backbone", ""))
     if depths is None or getattr(backbone, "output_stride", None):
         return None
-    config.backbone_config = transformers.ResNetConfig(
-        depths=depths, out_indices=list(config.backbone_config.out_indices)
+    config.backbone_config = transformers.AutoConfig.for_model(
+        "resnet", depths=depths, out_indices=list(config.backbone_config.out_indices)
     )
     names = {
         r"model\.conv1\.": "model.embedder.embedder.convolution.",

@@ -19,6 +19,7 @@ from unmurk.datasets.label_formats.common import (
     split_name,
 )
 from unmurk.errors import UnmurkError
+from unmurk.files import whole_file
 
 _SPLIT_IN_NAME = re.compile(r"(?:instances_)?(train|val|valid|validation|test)(?:\d{4})?", re.I)
 _USUAL_NAMES = ("*.coco.json", "annotations.json", "labels.json", "result.json", "instances*.json")
@@ -56,6 +57,32 @@ def read(path: Path) -> LabelledSet:
         raise UnmurkError(f"{path}: not COCO labels: an entry lacks {error}") from error
     except (TypeError, AttributeError) as error:
         raise UnmurkError(f"{path}: not COCO's images, annotations and categories") from error
+
+
+def write(labelled: LabelledSet, path: Path, photo_folder: Path) -> None:
+    """Write labels that `read` gives back. File names are relative to `photo_folder`."""
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for image, photo in enumerate(labelled.photos, 1):
+        name = photo.path.relative_to(photo_folder).as_posix()
+        images.append(
+            {"id": image, "file_name": name, "width": photo.width, "height": photo.height}
+        )
+        for row, (left, top, right, bottom) in enumerate(photo.xyxy.tolist()):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image,
+                    "category_id": int(photo.class_id[row]) + 1,
+                    "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
+                    "area": round(float(photo.area[row]), 3),
+                    "iscrowd": int(photo.ignore[row]),
+                }
+            )
+    categories = [{"id": key, "name": name} for key, name in enumerate(labelled.class_names, 1)]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    with whole_file(path) as partial_file:
+        partial_file.write_text(json.dumps(content), encoding="utf-8")
 
 
 def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:

@@ -76,7 +76,7 @@ def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
 
 
 def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
-    """How much dehazing darkens a photo or deepens its colour cast, as the scattering model does."""
+    """How much dehazing darkens a photo or deepens its colour cast, which it is prone to."""
     before, after = (
         functional.avg_pool2d(image, (image.shape[2] // 4, image.shape[3] // 2))
         for image in (hazy, restored)
