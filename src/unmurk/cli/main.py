@@ -15,14 +15,17 @@ from unmurk.errors import UnmurkError, UsageError
 
 # Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
 COMMANDS: tuple[str, ...] = (
+    "demo",
     "restore",
     "detect",
     "train",
+    "calibrate",
     "export",
     "models",
     "bench",
     "eval",
     "synth",
+    "study",
 )
 
 log = logging.getLogger("unmurk")

@@ -5,7 +5,7 @@ import re
 NETWORK_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "udp", "tcp", "srt")
 
 # Up to the last @, since people do not escape the @, / or # in a password.
-_LOGIN = re.compile(r"(?i)((?:rtsp|rtmp|http|udp|tcp|srt)s?:/+|\w://)(?:[^\s/@:]*:.*|\S*)@")
+_LOGIN = re.compile(r"(?i)((?:rtsp|rtmp|http|udp|tcp|srt)s?:/+|\w://)(?:[^\s/:]*:.*|\S*)@")
 _BARE_LOGIN = re.compile(r"(?<![\w:/\\])[\w.-]+:(?![/\\])\S*@(?=[\w.-]+(?:[:/]|$))")
 _SECRET = re.compile(
     r"(?i)((?:pass|pwd|pas\b|pw\b|token|key|auth|secret|sig|credential)[\w-]*=)[^&\s]*"

@@ -19,7 +19,7 @@ HDR_CURVES = {int(ColorTrc.SMPTE2084): "PQ", int(ColorTrc.ARIB_STD_B67): "HLG"}
 _BT2020_TO_709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
-_EXACT = Sampling.AREA | Sampling.ACCURATE_RND | Sampling.FULL_CHR_H_INT
+_EXACT = Sampling.ACCURATE_RND | Sampling.FULL_CHR_H_INT
 
 
 class _Scalers(threading.local):
@@ -65,7 +65,8 @@ def frame_to_rgb(frame: av.VideoFrame, size: tuple[int, int] | None = None) -> P
         format="rgb48le" if is_deep(frame) else "rgb24",
         src_color_range=frame.color_range,
         dst_color_range=ColorRange.JPEG,
-        interpolation=_EXACT,
+        # AREA is the faster, but FFmpeg gets colours wrong with it at 16 bits.
+        interpolation=_EXACT | (Sampling.BICUBIC if is_deep(frame) else Sampling.AREA),
         threads=1,
     )
     pixels: Pixels = np.array(converted.to_ndarray(), order="C")

@@ -100,7 +100,7 @@ def walk_media(
     skip: Iterable[Path] = (),
     on_error: Callable[[UnmurkError], None] = log.warning,
 ) -> Iterator[tuple[Path, Kind]]:
-    """The photos and videos under `folder`, in order, leaving out strays and the folders in `skip`."""
+    """The photos and videos under `folder`, in order, without strays and the folders in `skip`."""
 
     def visit(here: Path, above: frozenset[Path]) -> Iterator[tuple[Path, Kind]]:
         real = here.resolve()

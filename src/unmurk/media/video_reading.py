@@ -47,8 +47,9 @@ def open_container(address: str, name: str, **options: Any) -> InputContainer:
         container: InputContainer = av.open(address, "r", metadata_errors="replace", **options)
         return container
     except av.FFmpegError as error:
-        # Not chained: FFmpeg's error holds the address, password and all.
-        raise UnmurkError(f"{name}: {describe(error)}") from None
+        cause = describe(error)
+    # Raised out here, unchained: FFmpeg's error holds the address, password and all.
+    raise UnmurkError(f"{name}: {cause}")
 
 
 def describe(error: av.FFmpegError) -> str:

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from unmurk import Restorer
+from unmurk.restoration.temporal import SceneWatcher, VideoRestorer
+from unmurk.restoration.temporal_denoising import TemporalDenoiser
+
+
+def restore_video(pictures, restorer=None):
+    watch, restore = SceneWatcher(), VideoRestorer(restorer or Restorer())
+    for index, picture in enumerate(pictures):
+        restored = restore(picture.copy(), watch(picture, index / 25))
+        yield picture if restored is None else restored
+
+
+def brightness(pictures):
+    """Of the part that is far from the lamp."""
+    return np.array([picture[48:, 64:].mean() for picture in pictures])
+
+
+def with_lamp(picture):
+    lit = picture.copy()
+    lit[:32, :40] = 255
+    return lit
+
+
+@pytest.mark.parametrize("kind", ["dark", "hazy"])
+@pytest.mark.parametrize("period", [1, 12])
+def test_a_blinking_light_does_not_move_the_rest(scenes, kind, period):
+    scene = scenes.night if kind == "dark" else scenes.fog(scenes.day)
+    pictures = [with_lamp(scene) if index // period % 2 else scene for index in range(60)]
+    steady = brightness(restore_video(pictures))
+    assert abs(steady[0] - brightness([scene])[0]) > 10
+    assert np.abs(np.diff(steady)).max() < 0.3
+
+
+def test_a_cut_starts_afresh(scenes):
+    shots = [scenes.night, scenes.day, scenes.darken(scenes.other, 0.06), scenes.night]
+    pictures = [shot for shot in shots for _ in range(5)]
+    for shot, first in zip(shots, list(restore_video(pictures))[::5], strict=True):
+        assert np.abs(first - Restorer()(shot).astype(int)).max() <= 1
+
+
+def test_dusk_is_followed_without_a_jump(scenes):
+    gains = [*np.geomspace(1, 0.1, 200), *[0.1] * 60]
+    levels = brightness(restore_video(scenes.darken(scenes.day, gain, 0.5) for gain in gains))
+    assert np.abs(np.diff(levels)).max() < 3
+    alone = Restorer()(scenes.darken(scenes.day, 0.1, 0.5))
+    assert levels[-1] == pytest.approx(brightness([alone])[0], abs=5)
+
+
+def denoised(clean, noise=3, dtype=np.uint8):
+    denoise, rng = TemporalDenoiser(), np.random.default_rng(0)
+    scale = np.iinfo(dtype).max / 255
+    for picture in clean:
+        noisy = ((picture + rng.normal(0, noise, picture.shape)) * scale).round().clip(0)
+        result = denoise(noisy.astype(dtype))
+    return noisy / scale - picture, result / scale - picture
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_still_scene_loses_most_of_its_noise(scenes, dtype):
+    before, after = denoised([scenes.night + 10.0] * 15, dtype=dtype)
+    assert after.std() < 0.45 * before.std()
+    assert abs(after.mean()) < 0.1
+
+
+@pytest.mark.parametrize(("side", "contrast"), [(24, 40), (24, 4), (3, 40)])
+def test_a_moving_thing_leaves_no_ghost(scenes, side, contrast):
+    clean = np.stack([scenes.night + 10.0] * 14)
+    for index, picture in enumerate(clean):
+        picture[36 : 36 + side, 6 * index : 6 * index + side] += contrast
+    _, after = denoised(clean)
+    trail = after[36 : 36 + side, 6 * 12 : 6 * 12 + min(side, 6)]
+    assert abs(trail.mean()) < (0.6 if side > 3 else 2)
+
+
+@pytest.mark.parametrize("speed", [1, 5])
+def test_a_moving_camera_is_not_smeared(scenes, speed):
+    clean = [np.roll(scenes.day * 0.2 + 10, speed * index, 1) for index in range(15)]
+    before, after = denoised(clean, noise=2)
+    assert after.std() < before.std()
