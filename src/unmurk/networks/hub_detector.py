@@ -20,7 +20,7 @@ class HubDetector:
         self._processor, network = load_pretrained(
             transformers.AutoModelForObjectDetection, name, _replace_timm_resnet
         )
-        self._network = network.to(target)
+        self._network = network.to(device)
         names = self._network.config.id2label
         self.class_names = tuple(names[index] for index in range(len(names)))
         self._running = threading.Lock()
