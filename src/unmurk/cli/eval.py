@@ -1,18 +1,16 @@
 """`unmurk eval`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from unmurk.cli.console import printable, with_progress
+from unmurk.cli import eval_detect
+from unmurk.cli.console import with_progress
 from unmurk.cli.options import Device
-from unmurk.errors import UsageError
-from unmurk.files import whole_file
-
-FORMAT_VERSION = 1
+from unmurk.cli.score_file import ScoreFile, ScoreFileOption
+from unmurk.cli.tables import print_table
 
 command = typer.Typer(help="Score a model on a data set.", rich_markup_mode=None)
 
@@ -26,20 +24,16 @@ def _restorer(
     ] = None,
     split: Annotated[
         Literal["train", "val", "test"] | None,
-        typer.Option(help="By default the test split, or else validation, or else every pair."),
+        typer.Option(help="By default test, or else val, or else every pair."),
     ] = None,
-    json_file: Annotated[
-        Path | None,
-        typer.Option("--json", metavar="FILE|-", help="Also write every pair's scores as JSON."),
-    ] = None,
+    json_file: ScoreFileOption = None,
     device: Device = "cpu",
 ) -> None:
     from unmurk.datasets.pairs import pairs_to_score
     from unmurk.evaluation.restoration import score_pairs
     from unmurk.restoration.restorer import Restorer
 
-    if json_file and str(json_file) != "-" and json_file.suffix.lower() != ".json":
-        raise UsageError(f"{json_file}: the name must end in .json")
+    score_file = ScoreFile(json_file)
     task: Literal["lowlight", "dehaze"] = "dehaze" if context.info_name == "dehaze" else "lowlight"
     restorers = {name: Restorer(task, name, device=device) for name in model or [task]}
     pairs = pairs_to_score(data, split)
@@ -51,17 +45,13 @@ def _restorer(
         {"model": name, "psnr": result.psnr, "ssim": result.ssim, **asdict(result)}
         for name, result in results.items()
     ]
-    report = {"format": FORMAT_VERSION, "task": task, "data": str(data), "models": models}
-    if str(json_file) == "-":
-        print(json.dumps(report))
-        return
-    width = max(len(printable(name)) for name in ("model", *results))
-    print(f"{'model':{width}}  pairs  PSNR (dB)   SSIM")
-    for name, result in results.items():
-        print(f"{printable(name):{width}}  {len(pairs):5}  {result.psnr:9.2f}  {result.ssim:.3f}")
-    if json_file:
-        with whole_file(json_file) as partial:
-            partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    score_file.write(task, {"data": str(data), "models": models})
+    if not score_file.takes_stdout:
+        rows = [
+            [name, str(len(pairs)), f"{result.psnr:.2f}", f"{result.ssim:.3f}"]
+            for name, result in results.items()
+        ]
+        print_table([["model", "pairs", "PSNR (dB)", "SSIM"], *rows], numeric=(1, 2, 3))
 
 
 _HELP = """PSNR and SSIM of {what} photos against their references.
@@ -77,3 +67,4 @@ command.command("lowlight", help=_HELP.format(what="brightened", task="lowlight"
 command.command("dehaze", help=_HELP.format(what="dehazed", task="dehaze", data="SOTS/outdoor"))(
     _restorer
 )
+command.command("detect")(eval_detect.command)

@@ -130,7 +130,7 @@ def _waves(dice: Dice, shape: tuple[int, ...]) -> Array:
 
 
 def _grain(dice: Dice, shape: tuple[int, ...]) -> Array:
-    """Noise of unit variance, which the camera's processing has spread over neighbours and channels."""
+    """Noise of unit variance, which the camera has spread over neighbours and channels."""
     each = (shape[0], 1, 1, 1)
     grain = dice.normal(shape)
     grain = grain + dice.uniform(-0.7, 1.5, each) * grain.mean(axis=1, keepdims=True)

@@ -11,7 +11,9 @@ from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Rgb8
 from unmurk.media.photos import read_rgb
 
-__all__ = ["Pair", "find_pairs", "hold_out", "pairs_to_score", "read_pair"]
+__all__ = ["HELD_OUT_SHARE", "Pair", "find_pairs", "hold_out", "pairs_to_score", "read_pair"]
+
+HELD_OUT_SHARE = 0.1
 
 _SOTS_BORDER = 10  # SOTS-indoor's references have this much more on every side.
 _NEIGHBOURS = 4  # Photos with neighbouring names are often of one place, so they stay together.
@@ -31,7 +33,10 @@ def read_pair(pair: Pair) -> tuple[Rgb8, Rgb8]:
 
 
 def pairs_to_score(folder: Path, split: Split | None = None) -> list[Pair]:
-    """The pairs of `split`. By default the test set, or else the validation set, or else all."""
+    """The pairs of `split`. By default the test set, or else the validation set, or else all.
+
+    Without a validation split, `val` means the scenes that training holds out by default.
+    """
     pairs = find_pairs(folder)
     if not pairs:
         raise UnmurkError(
@@ -40,7 +45,7 @@ def pairs_to_score(folder: Path, split: Split | None = None) -> list[Pair]:
         )
     if split is None:
         return _of_split(pairs, "test") or _of_split(pairs, "val") or pairs
-    if chosen := _of_split(pairs, split):
+    if chosen := hold_out(pairs, HELD_OUT_SHARE)[1] if split == "val" else _of_split(pairs, split):
         return chosen
     raise UnmurkError(f"{folder}: has no {split} split")
 

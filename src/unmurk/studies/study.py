@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -16,6 +16,16 @@ TaskName: TypeAlias = Literal["lowlight", "dehaze", "detect"]
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """How models are scored on labelled photos."""
+
+    restorer: str = "none"  # In a study of detectors: what runs first. A model, or "auto".
+    detector: str = "detect"  # In a study of restorers: what runs after.
+    classes: str = ""
+    size: int = 640
+
+
+@dataclass(frozen=True)
 class Row:
     """One line of the table. It is trained unless it names a `model` or is `like` another row."""
 
@@ -25,7 +35,7 @@ class Row:
     like: str = ""  # An earlier row, whose trained models it scores in another way.
     baseline: bool = False  # Trained once for each seed; the other rows are compared with it.
     set: dict[str, Any] = field(default_factory=dict)  # Changes to the recipe, or `recipe` itself.
-    score: dict[str, Any] = field(default_factory=dict)  # Options for scoring.
+    score: Scoring = Scoring()
     published: dict[str, float] = field(default_factory=dict)
 
 
@@ -44,6 +54,7 @@ class Study:
     title: str
     rows: list[Row]
     seeds: int = 3
+    score: Scoring = Scoring()
     settings: dict[str, Any] = field(default_factory=dict)  # What all runs change in the recipe.
 
     def runs_of(self, row: Row) -> list[Run]:
@@ -76,13 +87,15 @@ def read_study(name: str, setting: Setting, changes: Mapping[str, Any]) -> Study
         raise UsageError(f"{name}: no such study; give a file or one of {known}")
     table = read_toml(path)
     try:
-        kinds = {"task": str, "title": str, "seeds": int, "row": list}
+        kinds = {"task": str, "title": str, "seeds": int, "score": dict, "row": list}
         _check(table, kinds | dict.fromkeys(get_args(Setting), dict))
+        score = _read_scoring(table.get("score", {}), Scoring())
         study = Study(
             table["task"],
             table.get("title", path.stem),
-            [_read_row(entry, setting) for entry in table["row"]],
+            [_read_row(entry, setting, score) for entry in table["row"]],
             table.get("seeds", 3),
+            score,
             table.get(setting, {}) | dict(changes),
         )
         _check_rows(study)
@@ -93,14 +106,21 @@ def read_study(name: str, setting: Setting, changes: Mapping[str, Any]) -> Study
     return study
 
 
-def _read_row(entry: Any, setting: Setting) -> Row:
+def _read_scoring(table: Any, defaults: Scoring) -> Scoring:
+    _check(table, {name: type(value) for name, value in vars(defaults).items()})
+    return replace(defaults, **table)
+
+
+def _read_row(entry: Any, setting: Setting, score: Scoring) -> Row:
     """A row may have `full` and `reduced` tables of its own, which add to its `set`."""
-    blank = Row("")
-    kinds = {member.name: type(getattr(blank, member.name)) for member in fields(Row)}
+    kinds = {name: type(value) for name, value in vars(Row("")).items()} | {"score": dict}
     _check(entry, kinds | dict.fromkeys(get_args(Setting), dict))
     members = {name: value for name, value in entry.items() if name in kinds}
-    changes = entry.get("set", {}) | entry.get(setting, {})
-    return Row(**members | {"name": entry["name"], "set": changes})
+    members["set"] = entry.get("set", {}) | entry.get(setting, {})
+    members["score"] = _read_scoring(entry.get("score", {}), score)
+    if not all(type(value) in (int, float) for value in entry.get("published", {}).values()):
+        raise ValueError("published scores must be numbers")
+    return Row(**members | {"name": entry["name"]})
 
 
 def _check(table: Any, kinds: dict[str, type]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from unmurk.datasets.pairs import HELD_OUT_SHARE
 from unmurk.errors import UsageError
 from unmurk.training.recipe import Recipe
 
@@ -15,7 +16,7 @@ class LowlightRecipe(Recipe):
     separate: bool = False  # diie: TEM learns from J alone, and CM sends it no gradient
     crop: int = 128
     pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
-    hold_out: float = 0.1  # share of the scenes to validate on, if there is no validation split
+    hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
     statistics_noise: float = 0.03  # lowlight: keeps the meter from learning pairs by heart
     fine: int = 8
