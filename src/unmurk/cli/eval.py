@@ -27,16 +27,18 @@ def _restorer(
         typer.Option(help="By default test, or else val, or else every pair."),
     ] = None,
     json_file: ScoreFileOption = None,
-    device: Device = "cpu",
+    device: Device = "auto",
 ) -> None:
     from unmurk.datasets.pairs import pairs_to_score
     from unmurk.evaluation.restoration import score_pairs
     from unmurk.restoration.restorer import Restorer
+    from unmurk.runtime.devices import device_for_work
 
     score_file = ScoreFile(json_file)
     task: Literal["lowlight", "dehaze"] = "dehaze" if context.info_name == "dehaze" else "lowlight"
-    restorers = {name: Restorer(task, name, device=device) for name in model or [task]}
     pairs = pairs_to_score(data, split)
+    device = device_for_work(device, len(pairs))
+    restorers = {name: Restorer(task, name, device=device) for name in model or [task]}
     results = {
         name: score_pairs(restorer, with_progress(pairs, name, unit="pairs"))
         for name, restorer in restorers.items()

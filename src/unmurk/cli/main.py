@@ -18,6 +18,7 @@ COMMANDS: tuple[str, ...] = (
     "demo",
     "restore",
     "detect",
+    "serve",
     "train",
     "calibrate",
     "export",

@@ -48,6 +48,10 @@ class Detections:
         if count and not 0 <= self.class_id.min() <= self.class_id.max() < len(self.class_names):
             raise UsageError(f"class_id must lie in 0..{len(self.class_names) - 1}")
 
+    @classmethod
+    def empty(cls, class_names: Sequence[str]) -> Self:
+        return cls(np.empty((0, 4), "f4"), np.empty(0, "f4"), np.empty(0, "i8"), class_names)
+
     @property
     def labels(self) -> list[str]:
         """The class name of each object."""

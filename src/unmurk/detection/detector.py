@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple, Protocol, get_args
 from unmurk.detection.class_names import choose_classes
 from unmurk.detection.decoding import Selection
 from unmurk.detection.detections import Detections
+from unmurk.detection.hub_model import HubModel
 from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
 from unmurk.detection.yolo_file import YoloFile
 from unmurk.errors import UsageError
 from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
-from unmurk.restoration.models import Device
 from unmurk.restoration.restorer import Restorer
-from unmurk.detection.hub_model import HubModel
 from unmurk.runtime.catalog import find_model
+from unmurk.runtime.devices import Device, device_for_model
 from unmurk.runtime.wide import Arithmetic
 
 RestoreMode = Literal["auto", "off", "lowlight", "dehaze"]
@@ -28,6 +28,9 @@ _HUB_PREFIX = "hf:"
 class _Model(Protocol):
     @property
     def class_names(self) -> Sequence[str]: ...
+
+    @property
+    def device(self) -> str: ...
 
     def place(self, width: int, height: int) -> Placement: ...
 
@@ -72,13 +75,12 @@ class Detector:
                 raise UsageError(f"{name} must lie in {low}..{high}, not {value}")
         for name, choice, choices in (
             ("restore", restore, get_args(RestoreMode)),
-            ("device", device, get_args(Device)),
             ("arithmetic", arithmetic, get_args(Arithmetic)),
         ):
             if choice not in choices:
                 raise UsageError(f"{name} must be one of {', '.join(choices)}, not {choice!r}")
         self._model = _open_model(model or DEFAULT_MODEL, int(size), device, arithmetic)
-        self.class_names = tuple(self._model.class_names)
+        self.class_names, self.device = tuple(self._model.class_names), self._model.device
         wanted = None if classes is None else choose_classes(classes, self.class_names)
         self._selection = Selection(conf, iou, wanted, every_class)
         self.restorer = None if restore == "off" else Restorer(restore, device=device)
@@ -131,7 +133,7 @@ def _open_model(
     model: str | os.PathLike[str], size: int, device: Device, arithmetic: Arithmetic
 ) -> _Model:
     if isinstance(model, str) and model.startswith(_HUB_PREFIX):
-        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size, device)
+        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size, device_for_model(device))
     path = find_model(model).absolute()
     status = path.stat()
     return _open_file(path, (status.st_mtime_ns, status.st_size), size, device, arithmetic)
@@ -141,7 +143,7 @@ def _open_model(
 def _open_file(
     path: Path, _version: object, size: int, device: Device, arithmetic: Arithmetic
 ) -> _Model:
-    return YoloFile(path, size, device, arithmetic)
+    return YoloFile(path, size, device_for_model(device, path), arithmetic)
 
 
 _open_from_hub = functools.lru_cache(maxsize=2)(HubModel)

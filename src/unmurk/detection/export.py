@@ -1,6 +1,5 @@
 """Writing a detector in the form that Frigate, OpenCV and Ultralytics-style programs expect."""
 
-import tempfile
 from pathlib import Path
 
 import onnx
@@ -8,9 +7,9 @@ import onnx
 from unmurk.detection.letterbox import MAX_SIZE, STRIDE
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
+from unmurk.runtime.export import folded
 from unmurk.runtime.general import explained
 from unmurk.runtime.model_file import read_info, read_model
-from unmurk.runtime.quiet import import_onnxruntime
 
 DEFAULT_SIZE = 640
 
@@ -36,7 +35,7 @@ def export_detector(source: Path, out: Path, size: int | None = None) -> None:
     _fix_shape(model.graph.output[0], [1, 4 + len(info.class_names), anchors])
     _rename_input(model.graph, "images")
     with explained(source, "export"):
-        model = _folded(model)
+        model = folded(model)
     model.producer_name, model.doc_string = "unmurk", f"Trained on: {info.training_data}"
     metadata = {
         "task": "detect",
@@ -59,18 +58,3 @@ def _rename_input(graph: onnx.GraphProto, name: str) -> None:
     for node in graph.node:
         node.input[:] = [name if given == graph.input[0].name else given for given in node.input]
     graph.input[0].name = name
-
-
-def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With casts and shape arithmetic worked out, as accelerators' compilers often lack them."""
-    onnxruntime = import_onnxruntime()
-    options = onnxruntime.SessionOptions()
-    # The basic level keeps to standard operators.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(Path(folder) / "folded.onnx")
-        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        folded = read_model(Path(options.optimized_model_filepath))
-    del folded.opset_import[:]  # it lists every domain that the runtime knows
-    folded.opset_import.extend(model.opset_import)
-    return folded

@@ -15,7 +15,7 @@ class HubModel:
             from unmurk.networks.hub_detector import HubDetector
 
         self._network, self._size = HubDetector(name, device), size
-        self.class_names = self._network.class_names
+        self.class_names, self.device = self._network.class_names, device
 
     def place(self, width: int, height: int) -> Placement:
         scaled = place(width, height, self._size).scaled

@@ -33,7 +33,7 @@ class _Interface:
 class YoloFile:
     def __init__(self, path: Path, size: int, device: str, arithmetic: Arithmetic) -> None:
         self._path, self._interface = path, _read_interface(path)
-        self.class_names = self._interface.class_names
+        self.class_names, self.device = self._interface.class_names, device
         self._room = self._interface.canvas or size
         self._usual_canvases = {self.place(*shape).canvas for shape in _CAMERA_SHAPES}
         self._network: Callable[..., NDArray[np.float32]]

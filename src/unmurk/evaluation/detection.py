@@ -172,7 +172,7 @@ def _best_operating_point(
 
 
 def _confusion(pairs: Sequence[_Pair], class_count: int) -> NDArray[np.int64]:
-    """Each detection, the most confident first, takes the free object that it overlaps most."""
+    """Each detection, the most confident first, takes the free object that it fits best."""
     matrix = np.zeros((class_count + 1, class_count + 1), np.int64)
     for pair in pairs:
         labelled = pair.true_class >= 0
@@ -189,7 +189,8 @@ def _confusion(pairs: Sequence[_Pair], class_count: int) -> NDArray[np.int64]:
         free = ~ignore
         for overlap, found_class in zip(overlaps, pair.found_class[rows], strict=True):
             if (overlap[free] >= CONFUSION_IOU).any():
-                taken = (overlap * free).argmax()
+                same_class = (true_class == found_class) & (overlap >= CONFUSION_IOU)
+                taken = ((overlap + same_class) * free).argmax()
                 free[taken] = False
                 matrix[true_class[taken], found_class] += 1
             elif not (overlap[ignore] >= CONFUSION_IOU).any():

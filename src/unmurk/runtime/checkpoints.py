@@ -13,6 +13,8 @@ from unmurk.runtime.quiet import import_hub
 
 SUFFIXES = (".pt", ".pth")
 
+_Converter = Callable[[Path, Path, str], None]
+
 log = logging.getLogger("unmurk")
 
 
@@ -40,9 +42,8 @@ def from_file(checkpoint: Path) -> Path:
     return target
 
 
-def _converter() -> Callable[[Path, Path, str], None]:
+def _converter() -> _Converter:
     """Found by name, as it needs PyTorch and lies in a layer above this one."""
     with needs_extra("train"):
-        convert: Callable[[Path, Path, str], None]
-        convert = pkgutil.resolve_name("unmurk.networks.libreyolo:convert")
+        convert: _Converter = pkgutil.resolve_name("unmurk.networks.libreyolo:convert")
     return convert

@@ -4,7 +4,6 @@ On OpenVINO that is int8 for a calibrated model, else bf16 or f32. Compiled grap
 """
 
 import contextlib
-import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.errors import UnmurkError
-from unmurk.files import cache_folder, whole_file
-from unmurk.runtime import int8
+from unmurk.runtime import code_cache, int8
 from unmurk.runtime.general import (
     OpenVinoSession,
     Session,
@@ -25,13 +22,14 @@ from unmurk.runtime.general import (
     open_session,
     openvino_core,
 )
-from unmurk.runtime.model_file import read_bytes, read_model
+from unmurk.runtime.model_file import parse_model, read_bytes
 from unmurk.runtime.quiet import import_openvino
 
 Arithmetic = Literal["fastest", "bf16", "f32"]
 Size = tuple[int, int]
 
 _CACHED_GRAPHS = 24
+_PRECISION = "INFERENCE_PRECISION_HINT"
 
 
 class WideNetwork:
@@ -67,22 +65,28 @@ class WideNetwork:
         host = [
             core.get_property("CPU", k) for k in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         ]
-        key = hashlib.sha256(content)
-        key.update(repr((size, self._arithmetic, host, import_openvino().__version__)).encode())
-        for rewriting_code in (__file__, int8.__file__):
-            key.update(Path(rewriting_code).read_bytes())
-        cached = cache_folder() / "openvino" / f"{key.hexdigest()[:32]}.blob"
-        # A cache that is missing, damaged or read-only costs time, nothing else.
-        with contextlib.suppress(OSError, RuntimeError):
-            return OpenVinoSession(core.import_model(_checked(cached.read_bytes()), "CPU"))
-        compiled = self._compile(core.read_model(content), size)
-        with contextlib.suppress(OSError, UnmurkError):
-            _store(compiled.export_model().getvalue(), cached)
+        rewriting_code = [Path(file).read_bytes() for file in (__file__, int8.__file__)]
+        version = import_openvino().__version__
+        entry = code_cache.entry_for(
+            "openvino", content, size, self._arithmetic, host, version, *rewriting_code
+        )
+        if blob := code_cache.load(entry):
+            precision, graph = blob.split(b" ", 1)  # an exported graph forgets its precision
+            with contextlib.suppress(RuntimeError):  # made for another processor of the same name
+                settings = {_PRECISION: precision.decode()}
+                return OpenVinoSession(core.import_model(graph, "CPU", settings))
+        compiled = self._compile(content, size)
+        precision = compiled.get_property(_PRECISION).get_type_name().encode()
+        blob = precision + b" " + compiled.export_model().getvalue()
+        code_cache.save(entry, blob, most_entries=_CACHED_GRAPHS)
         return OpenVinoSession(compiled)
 
-    def _compile(self, graph: Any, size: Size | None) -> Any:
+    def _compile(self, content: bytes, size: Size | None) -> Any:
+        graph = openvino_core().read_model(content)
         graph.reshape([1, 3, *(size or (-1, -1))])
-        metadata = {entry.key: entry.value for entry in read_model(self._path).metadata_props}
+        metadata = {
+            entry.key: entry.value for entry in parse_model(content, self._path).metadata_props
+        }
         if self._arithmetic == "fastest" and int8.METADATA_KEY in metadata:
             grids, plan = int8.grids_from_text(metadata[int8.METADATA_KEY]), int8.Plan(graph)
             if plan.tensors.keys() <= grids.keys():
@@ -114,19 +118,3 @@ def _has_integer_dot_product() -> bool:
 
     features = get_host_cpu_features()
     return bool(features.get("avx512vnni") or features.get("avxvnni"))
-
-
-def _store(blob: bytes, path: Path) -> None:
-    with whole_file(path) as partial:
-        partial.write_bytes(hashlib.sha256(blob).digest() + blob)
-    by_age = sorted(path.parent.glob("*.blob"), key=lambda file: file.stat().st_mtime)
-    for old in by_age[:-_CACHED_GRAPHS]:
-        old.unlink()
-
-
-def _checked(stored: bytes) -> bytes:
-    """OpenVINO would load damaged weights without a word."""
-    digest, blob = stored[:32], stored[32:]
-    if hashlib.sha256(blob).digest() != digest:
-        raise OSError("damaged")
-    return blob

@@ -1,0 +1,70 @@
+"""Preparing a detector for int8 arithmetic, provided that it costs next to no accuracy."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import onnx
+
+from unmurk.datasets.labels import LabelledPhoto, LabelledSet
+from unmurk.detection.letterbox import letterbox
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.evaluation.detection_report import Progress, evaluate, scoring_detector
+from unmurk.files import whole_file
+from unmurk.media.photos import read_rgb
+from unmurk.runtime import int8
+from unmurk.runtime.calibration import measure_grids
+from unmurk.runtime.general import default_backend
+from unmurk.runtime.model_file import read_info, read_model
+
+MOST_MAP50_LOST = 0.005
+CALIBRATION_PHOTOS = 300
+
+
+class Comparison(NamedTuple):
+    photos: int
+    f32_map50: float
+    int8_map50: float
+
+
+def calibrate(
+    source: Path,
+    out: Path,
+    photos: Sequence[LabelledPhoto],
+    validation: Mapping[str, LabelledSet],
+    progress: Progress = iter,
+) -> dict[str, Comparison]:
+    """Write `source` to `out`, which may be the same file, with the ranges that int8 needs.
+
+    The ranges come from a sample of `photos`; the weights stay as they are. Nothing is written if
+    the mean mAP50 over the `validation` sets falls by more than `MOST_MAP50_LOST`.
+    """
+    if default_backend() != "openvino":
+        raise UsageError("int8 needs OpenVINO, on an x86 processor")
+    info = read_info(source)
+    if info is None or info.task != "detect":
+        raise UsageError(f"{source}: not a detector that unmurk trained or converted")
+    sample = photos[:: -(-len(photos) // CALIBRATION_PHOTOS)]
+    grids = measure_grids(source, (letterbox(read_rgb(p.path))[0] for p in progress(sample)))
+    model = read_model(source)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, metadata | {int8.METADATA_KEY: int8.grids_to_text(grids)})
+
+    with whole_file(out) as trial:
+        trial.write_bytes(model.SerializeToString())
+        detectors = [scoring_detector(trial, arithmetic=kind) for kind in ("f32", "fastest")]
+        results = {
+            name: Comparison(
+                len(labelled.photos),
+                *(evaluate(each, labelled, progress=progress).overall.map50 for each in detectors),
+            )
+            for name, labelled in validation.items()
+        }
+        lost = fmean(result.f32_map50 - result.int8_map50 for result in results.values())
+        if lost > MOST_MAP50_LOST:
+            raise UnmurkError(
+                f"{source}: int8 would cost {100 * lost:.2f} mAP50, more than the "
+                f"{100 * MOST_MAP50_LOST} allowed, so nothing was written"
+            )
+    return results

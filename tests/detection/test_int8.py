@@ -1,0 +1,87 @@
+import numpy as np
+import onnx.parser
+import pytest
+from PIL import Image
+
+from unmurk import Detector
+from unmurk.cli.main import run
+from unmurk.detection.results import CocoResults
+from unmurk.evaluation import calibration
+from unmurk.files import cache_folder
+from unmurk.runtime import int8, wide
+from unmurk.runtime.calibration import measure_grids
+from unmurk.runtime.general import default_backend
+
+pytestmark = pytest.mark.skipif(default_backend() != "openvino", reason="int8 needs OpenVINO")
+
+# Every way in which a rounded tensor can travel, with channels of very different ranges.
+GRAPH = """<ir_version: 9, opset_import: ["" : 18]>
+graph (float[1, 3, h, w] image) => (float[1, 8, h, w] out)
+<int64[1] from = {8}, int64[1] to = {99}, int64[1] channels = {1}, float[4] twice = {1,1,2,2}>
+{
+    a0 = Conv<pads = [1,1,1,1]>(image, wa)  a1 = Sigmoid(a0)  a = Mul(a0, a1)
+    left, right = Split<axis = 1, num_outputs = 2>(a)
+    sliced = Slice(a, from, to, channels)
+    b0 = Conv<pads = [1,1,1,1], group = 2>(sliced, wb)  b = Relu(b0)
+    residual = Add(left, b)
+    pooled = MaxPool<kernel_shape = [2,2], strides = [2,2]>(right)
+    doubled = Resize<mode = "nearest">(pooled, "", twice)
+    joined = Concat<axis = 1>(a, residual, doubled)
+    out = Conv(joined, wc)
+}"""
+
+
+@pytest.fixture
+def model(tmp_path, photo):
+    rng, graph = np.random.default_rng(0), onnx.parser.parse_model(GRAPH)
+    for name, shape in {"wa": (16, 3, 3, 3), "wb": (8, 4, 3, 3), "wc": (8, 32, 1, 1)}.items():
+        weights = rng.normal(0, 0.3, shape) * rng.uniform(0.2, 3, (shape[0], 1, 1, 1))
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype("f4"), name))
+    onnx.save(graph, path := tmp_path / "model.onnx")
+    grids = measure_grids(path, [photo])
+    assert set(grids) == {"image", "a", "residual"}
+    onnx.helper.set_model_props(graph, {int8.METADATA_KEY: int8.grids_to_text(grids)})
+    onnx.save(graph, path)
+    return path
+
+
+@pytest.mark.parametrize("usual_size", [False, True])
+@pytest.mark.parametrize("eight_bit_weights", [False, True])
+def test_int8_is_close_to_float(model, photo, usual_size, eight_bit_weights, monkeypatch):
+    if not eight_bit_weights:
+        monkeypatch.setattr(wide, "_has_integer_dot_product", lambda: False)
+    exact = wide.WideNetwork(model, "f32")(photo)
+    rounded = wide.WideNetwork(model)(photo, usual_size=usual_size)
+    assert 0.002 < (rounded - exact).std() / exact.std() < 0.04
+
+
+def test_compiled_graphs_are_cached_and_a_damaged_one_is_made_again(model, photo, monkeypatch):
+    first = wide.WideNetwork(model)(photo)
+    with monkeypatch.context() as patch:
+        patch.delattr(wide, "compile_graph")
+        np.testing.assert_array_equal(wide.WideNetwork(model)(photo), first)
+    (entry,) = (cache_folder() / "openvino").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-100] + bytes(100))
+    np.testing.assert_array_equal(wide.WideNetwork(model)(photo), first)
+
+
+def test_calibrate_writes_a_model_only_if_accuracy_holds(
+    random_yolo_file, photo, tmp_path, monkeypatch, capsys
+):
+    Image.fromarray(photo[:32]).save(tmp_path / "a.png")
+    detector = Detector(random_yolo_file, conf=0.3, arithmetic="f32", restore="off")
+    labels = CocoResults(detector.class_names)
+    labels.add(detector(photo[:32]), file_name="a.png", width=128, height=32)
+    labels.write(tmp_path / "labels.json")
+    out = tmp_path / "fast.onnx"
+    command = ["calibrate", str(random_yolo_file), "--data", str(tmp_path), "-o", str(out)]
+
+    monkeypatch.setattr(calibration, "MOST_MAP50_LOST", -1)
+    assert (run(command), out.exists()) == (1, False)
+    assert "int8 would cost" in capsys.readouterr().err
+
+    monkeypatch.setattr(calibration, "MOST_MAP50_LOST", 1)
+    assert run(command) == 0
+    assert onnx.load(out).graph == onnx.load(random_yolo_file).graph
+    *_, f32_map50, int8_map50 = capsys.readouterr().out.split()
+    assert float(f32_map50) > 90 and float(int8_map50) > 50
