@@ -1,6 +1,7 @@
 """Writing files so that they appear whole or not at all, and the place for caches."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from unmurk.errors import UnmurkError
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path` to write to; it becomes `path` if the block succeeds."""
-    partial = path.with_name(f".unmurk-{os.urandom(6).hex()}{path.suffix}")
+    partial = path.with_name(f"{_partial_prefix(path)}{os.urandom(6).hex()}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -23,6 +24,16 @@ def whole_file(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UnmurkError(f"{path}: cannot write: {error.strerror or error}") from error
+
+
+def remove_unfinished(path: Path) -> None:
+    """Remove what a killed process left of the file `path`, or of the files in that folder."""
+    for partial in (*path.parent.glob(f"{_partial_prefix(path)}*"), *path.glob(".unmurk-*")):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(path: Path) -> str:
+    return f".unmurk-{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def cache_folder() -> Path:

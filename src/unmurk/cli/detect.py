@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from unmurk.cli.options import Device, Duration, Output, Overwrite, Sources
+from unmurk.cli.options import Cluster, Device, Duration, Output, Overwrite, Sources
 
 if TYPE_CHECKING:
     from unmurk.pipeline.results import Models
@@ -46,7 +46,8 @@ def command(
     ] = False,
     overwrite: Overwrite = False,
     duration: Duration = None,
-    device: Device = "cpu",
+    device: Device = "auto",
+    cluster: Cluster = None,
 ) -> None:
     """Find people, vehicles and other things, by day, at night and in fog.
 
@@ -65,8 +66,8 @@ def command(
 
     outputs = Outputs(output, "detected", yolo=yolo, json=json, coco=coco, overwrite=overwrite)
     options = {"conf": conf, "iou": iou, "size": size, "classes": classes, "restore": restore}
-    load = partial(_load, track, outputs.has_pictures, model=model, device=device, **options)
-    run_sources(sources, outputs, load, duration)
+    load = partial(_load, track, outputs.has_pictures, model=model, **options)
+    run_sources(sources, outputs, load, duration, device, cluster)
 
 
 def _load(track: bool, draw: bool, **options: Any) -> "Models":

@@ -22,7 +22,14 @@ Output = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the models run.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"],
+    typer.Option(help="Where the models run. auto takes a GPU for long tasks, if there is one."),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="local|ADDRESS", help="Spread the files over Ray, at a head's HOST:PORT."),
+]
 Duration = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", min=0, help="End live sources after this long, not at Ctrl-C."),

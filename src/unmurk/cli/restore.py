@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from unmurk.cli.options import Device, Duration, Output, Overwrite, Sources
+from unmurk.cli.options import Cluster, Device, Duration, Output, Overwrite, Sources
 
 if TYPE_CHECKING:
     from unmurk.pipeline.results import Models
@@ -31,7 +31,8 @@ def command(
     ] = None,
     overwrite: Overwrite = False,
     duration: Duration = None,
-    device: Device = "cpu",
+    device: Device = "auto",
+    cluster: Cluster = None,
 ) -> None:
     """Brighten dark photos and videos, and clear hazy ones.
 
@@ -46,8 +47,8 @@ def command(
     from unmurk.pipeline.planning import Outputs
 
     outputs = Outputs(output, "restored", maps=maps, overwrite=overwrite)
-    load = partial(_load, mode=mode, model=model, strength=strength, device=device)
-    run_sources(sources, outputs, load, duration)
+    load = partial(_load, mode=mode, model=model, strength=strength)
+    run_sources(sources, outputs, load, duration, device, cluster)
 
 
 def _load(**options: Any) -> "Models":

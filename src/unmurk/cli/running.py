@@ -1,35 +1,44 @@
 """Running a plan for `restore` and `detect`, and telling the user how it goes."""
 
 import logging
+import math
 import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import typer
 
 from unmurk.cli.console import ProgressBar, printable
-from unmurk.pipeline.batch import run_here, with_reports
+from unmurk.pipeline.batch import Runner, run_here, with_reports
 from unmurk.pipeline.jobs import Hooks
 from unmurk.pipeline.planning import Job, Outputs, plan_jobs
 from unmurk.pipeline.results import Models, Outcome
+from unmurk.runtime.devices import Device, device_for_work
+
+_BYTES_PER_FRAME = 30_000  # About that of 1080p video.
 
 log = logging.getLogger("unmurk")
 
 
 def run_sources(
-    sources: list[str], outputs: Outputs, load: Callable[[], Models], duration: float | None
+    sources: list[str],
+    outputs: Outputs,
+    load: Callable[..., Models],
+    duration: float | None,
+    device: Device,
+    cluster: str | None,
 ) -> None:
-    """`load` can be pickled, so that each worker of a cluster can load its own models."""
+    """`load` takes a device. It can be pickled, so that a cluster's workers load their own."""
     plan = plan_jobs(sources, outputs)
     for error in plan.errors:
         log.error("%s", error)
-    models, failures, kept = load(), len(plan.errors), 0
+    models, runner = _choose_runner(plan.jobs, load, device, cluster)
+    failures, kept = len(plan.errors), 0
     with closing(_Progress(len(plan.jobs), duration)) as progress:
         hooks = Hooks(on_progress=progress.frame_done, stop=progress.stop)
-        runner = partial(run_here, models)
         with closing(with_reports(runner, plan.jobs, outputs, models.class_names, hooks)) as run:
             for outcome in run:
                 progress.job_done()
@@ -44,6 +53,27 @@ def run_sources(
         log.info("outputs that were there already: %d; add --overwrite to replace them", kept)
     if failures:
         raise typer.Exit(1)
+
+
+def _choose_runner(
+    jobs: list[Job], load: Callable[..., Models], device: Device, cluster: str | None
+) -> tuple[Models, Runner]:
+    if cluster is None:
+        models = load(device=device_for_work(device, sum(map(_picture_count, jobs))))
+        return models, partial(run_here, models)
+    from unmurk.pipeline.cluster import run_on_cluster
+
+    on_worker = partial(load, device="cuda" if device == "cuda" else "cpu")
+    runner = partial(run_on_cluster, cluster, on_worker, needs_gpu=device == "cuda")
+    return load(device="cpu"), runner  # Loaded here too, to refuse a wrong option at once.
+
+
+def _picture_count(job: Job) -> float:
+    """A guess that opens no file."""
+    if job.source.kind == "video":
+        with suppress(OSError):
+            return job.source.path.stat().st_size / _BYTES_PER_FRAME
+    return math.inf if job.source.is_stream else 1
 
 
 def _describe(outcome: Outcome, *, detects: bool) -> str:

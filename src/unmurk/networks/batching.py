@@ -104,7 +104,9 @@ class Batched:
         if usage.recording:
             inputs = usage.recording.inputs
         else:
-            inputs = [t.new_empty(len(batch), *t.shape, device=self._device) for t in batch[0].inputs]
+            inputs = [
+                t.new_empty(len(batch), *t.shape, device=self._device) for t in batch[0].inputs
+            ]
         for index, request in enumerate(batch):
             for slots, tensor in zip(inputs, request.inputs, strict=True):
                 slots[index].copy_(tensor, non_blocking=True)

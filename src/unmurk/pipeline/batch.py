@@ -24,10 +24,10 @@ def run_here(models: Models, jobs: list[Job], hooks: Hooks) -> Generator[Outcome
     """Files in order, photos several at a time; then all streams at once."""
     run = partial(run_job, models=models, hooks=hooks)
     files = [job for job in jobs if not job.source.is_stream]
-    for is_light, group in groupby(files, _is_light):
+    for are_light, group in groupby(files, is_light):
         batch = list(group)
-        if is_light and len(batch) > 1:
-            yield from in_parallel(run, batch, min(core_count(), _MOST_PHOTOS_AT_ONCE))
+        if are_light and len(batch) > 1:
+            yield from in_parallel(run, batch, photos_at_once())
         else:
             yield from map(run, batch)
     yield from _run_streams(run, [job for job in jobs if job.source.is_stream], hooks.stop)
@@ -52,7 +52,11 @@ def with_reports(
                 yield outcome
 
 
-def _is_light(job: Job) -> bool:
+def photos_at_once() -> int:
+    return min(core_count(), _MOST_PHOTOS_AT_ONCE)
+
+
+def is_light(job: Job) -> bool:
     with suppress(OSError):
         return job.source.kind == "photo" and job.source.path.stat().st_size < _LARGE_FILE_BYTES
     return False

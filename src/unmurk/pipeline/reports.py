@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TextIO
 
-from unmurk.detection.results import CocoResults, json_line
+from unmurk.detection.results import CocoResults
 from unmurk.errors import UnmurkError
 from unmurk.files import whole_file
 from unmurk.pipeline.planning import Outputs, already_exists
@@ -50,10 +50,8 @@ class Reports:
                 name = f"{key}#{record.index}" if numbered else key
                 self._coco.add(found, file_name=name, width=width, height=height)
             if self._outputs.json:
-                place = {"source": record.source, "frame": record.index, "time": record.time}
-                line = json_line(found, width=width, height=height, **place)  # type: ignore[arg-type]
                 with self._naming_failures():
-                    print(line, file=self._open(), flush=True)
+                    print(record.json_line(), file=self._open(), flush=True)
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._path and self._lines:

@@ -52,6 +52,15 @@ class Record:
     """What the restorer took the picture for; None if it was not restored."""
     detections: Detections | None
 
+    def json_line(self) -> str:
+        from unmurk.detection.results import json_line
+
+        assert self.detections is not None
+        size = {"width": self.width, "height": self.height}
+        return json_line(
+            self.detections, source=self.source, frame=self.index, time=self.time, **size
+        )
+
 
 @dataclass(frozen=True)
 class Result(Record):

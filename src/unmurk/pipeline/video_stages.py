@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.pipeline.results import Models, Result
-from unmurk.pipeline.threads import ahead
+from unmurk.pipeline.threads import ahead, in_parallel
 
 if TYPE_CHECKING:
-    from unmurk.detection.detector import Prepared
+    from unmurk.detection.detections import Detections
+    from unmurk.detection.detector import Detector, Prepared
     from unmurk.media.frames import Frame
     from unmurk.media.live import LiveReader
     from unmurk.media.video_reading import VideoReader
     from unmurk.restoration.temporal import Guidance
+
+_FRAMES_ON_A_GPU = 8
 
 
 @dataclass
@@ -23,6 +27,7 @@ class _Decoded:
     frame: Frame
     for_restorer: tuple[Pixels, Guidance] | None = None
     for_detector: Prepared | None = None
+    found: Detections | None = None
 
 
 def video_results(
@@ -32,7 +37,10 @@ def video_results(
     decoded = _decode(reader, models)
     if reader.is_live:  # A frame that waited in a queue would no longer be the newest.
         return _process(decoded, reader, models, draw)
-    return ahead(_process(ahead(decoded), reader, models, draw))
+    decoded = ahead(decoded)
+    if models.detector and models.detector.device == "cuda":
+        decoded = _detect_in_batches(decoded, models.detector)
+    return ahead(_process(decoded, reader, models, draw))
 
 
 def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Decoded, None, None]:
@@ -49,6 +57,19 @@ def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Deco
             small = to_uint8(frame.rgb(detector.input_size(*frame.size)))
             decoded.for_detector = detector.prepare(small, frame.size)
         yield decoded
+
+
+def _detect_in_batches(
+    items: Generator[_Decoded, None, None], detector: Detector
+) -> Generator[_Decoded, None, None]:
+    """Frames that reach a GPU at the same time run as one batch."""
+
+    def detect(item: _Decoded) -> _Decoded:
+        item.found = detector.finish(item.for_detector) if item.for_detector else None
+        return item
+
+    with closing(items):
+        yield from in_parallel(detect, items, _FRAMES_ON_A_GPU)
 
 
 def _process(
@@ -68,11 +89,11 @@ def _process(
         track = Tracker(float(reader.rate)) if models.track else None
     try:
         for item in items:
-            frame, condition, changed, found = item.frame, None, None, None
+            frame, condition, changed, found = item.frame, None, None, item.found
             if item.for_restorer:
                 condition, changed = item.for_restorer[1].condition, restore(*item.for_restorer)
             if models.detector and item.for_detector:
-                found = models.detector.finish(item.for_detector)
+                found = models.detector.finish(item.for_detector) if found is None else found
                 found = track(found) if track else found
                 if draw and found:
                     changed = draw_boxes(frame.rgb() if changed is None else changed, found)

@@ -1,0 +1,126 @@
+"""Running the jobs of a plan on Ray. Workers read and write the files themselves."""
+
+import logging
+import os
+import queue
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from logging.handlers import QueueHandler
+from pathlib import Path
+from typing import Any
+
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.files import remove_unfinished
+from unmurk.pipeline.batch import is_light, run_here
+from unmurk.pipeline.jobs import Hooks
+from unmurk.pipeline.planning import Job, map_files
+from unmurk.pipeline.ray_session import ray_session
+from unmurk.pipeline.results import Models, Outcome
+
+_MOST_CPUS_PER_WORKER = 4
+_MOST_PHOTOS_PER_TASK = 16
+_TASKS_PER_WORKER = 4
+_MOST_CRASHES = 3
+
+log = logging.getLogger("unmurk")
+
+
+@dataclass(frozen=True)
+class _Task:
+    jobs: dict[int, Job]
+    """By their places in the plan."""
+    crashes: int = 0
+
+
+def run_on_cluster(
+    address: str, load: Callable[[], Models], jobs: list[Job], _: Hooks, *, needs_gpu: bool
+) -> Generator[Outcome, None, None]:
+    """A `Runner`. Each worker calls `load`, whose models then stay loaded in its process."""
+    if stream := next((job.source for job in jobs if job.source.is_stream), None):
+        raise UsageError(f"{stream.name}: a cluster takes files and folders, not live sources")
+    with ray_session(address) as ray:
+        share, worker_count = _worker_share(ray, needs_gpu)
+        remote = ray.remote(max_retries=0, max_calls=0, **share)(_work).remote
+        waiting = deque(_tasks(jobs, worker_count))
+        new = {job for job in jobs if not any(map(os.path.lexists, _files(job)))}
+        running: dict[Any, _Task] = {}
+        finished: dict[int, Outcome] = {}
+        for place in range(len(jobs)):
+            while place not in finished:
+                while waiting and len(running) < _TASKS_PER_WORKER * worker_count:
+                    task = waiting.popleft()
+                    running[remote(load, [*task.jobs.values()], Path.cwd())] = task
+                (ready,), _rest = ray.wait([*running])
+                task = running.pop(ready)
+                try:
+                    outcomes, messages = ray.get(ready)
+                except ray.exceptions.RayTaskError as error:
+                    raise UnmurkError(f"on a worker: {error.cause}") from error
+                except ray.exceptions.RayError:
+                    waiting.extendleft(_after_crash(task, new, finished))
+                    continue
+                for message in messages:
+                    log.log(message.levelno, "%s", message.message)
+                finished |= zip(task.jobs, map(_checked, outcomes), strict=True)
+            yield finished.pop(place)
+
+
+def _work(
+    load: Callable[[], Models], jobs: list[Job], folder: Path
+) -> tuple[list[Outcome], list[logging.LogRecord]]:
+    os.chdir(folder)
+    messages: queue.Queue[logging.LogRecord] = queue.Queue()
+    log.handlers = [QueueHandler(messages)]
+    log.setLevel(logging.INFO)
+    return list(run_here(load(), jobs, Hooks())), list(messages.queue)
+
+
+def _worker_share(ray: Any, needs_gpu: bool) -> tuple[dict[str, int], int]:
+    """What each worker reserves, and how many fit. Two on a machine keep its cores busy."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if needs_gpu:
+        if not (count := int(sum(node.get("GPU", 0) for node in nodes))):
+            raise UsageError("--device cuda: the cluster has no GPU")
+        return {"num_gpus": 1}, count
+    cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    each = max(1, min(_MOST_CPUS_PER_WORKER, min(cpus) // 2))
+    return {"num_cpus": each}, sum(count // each for count in cpus)
+
+
+def _tasks(jobs: list[Job], worker_count: int) -> Iterator[_Task]:
+    """Photos several to a task, as a worker does several at once; the rest one by one."""
+    most = max(1, min(_MOST_PHOTOS_PER_TASK, len(jobs) // (_TASKS_PER_WORKER * worker_count)))
+    for are_light, group in groupby(enumerate(jobs), lambda item: is_light(item[1])):
+        items, step = list(group), most if are_light else 1
+        yield from (_Task(dict(items[at : at + step])) for at in range(0, len(items), step))
+
+
+def _after_crash(task: _Task, new: set[Job], finished: dict[int, Outcome]) -> Iterator[_Task]:
+    """Each job is tried again alone, so that one that kills its workers fails alone."""
+    for place, job in reversed(task.jobs.items()):
+        for path in _files(job):
+            remove_unfinished(path)
+        if task.crashes + 1 < _MOST_CRASHES:
+            # What the lost attempt wrote of a new job is no earlier result, to be kept.
+            again = replace(job, overwrite=True) if job in new else job
+            yield _Task({place: again}, task.crashes + 1)
+        else:
+            error = f"{job.source.name}: {_MOST_CRASHES} workers died on it"
+            finished[place] = Outcome(job.source.name, job.key, error=error)
+    log.warning("a worker was lost, with %d files in hand", len(task.jobs))
+
+
+def _files(job: Job) -> list[Path]:
+    """Every file or folder that the job may write."""
+    labels = [Path(f"{job.yolo}{ending}") for ending in (".txt", ".frames") if job.yolo]
+    return [*filter(None, [job.picture]), *map_files(job).values(), *labels]
+
+
+def _checked(outcome: Outcome) -> Outcome:
+    path = outcome.output
+    # Listing the folder makes a network file system look again.
+    if path and not path.exists() and path not in path.parent.glob("*"):
+        outcome.error = f"{path}: written on a worker that does not share this folder"
+    return outcome

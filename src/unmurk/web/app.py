@@ -1,0 +1,150 @@
+"""The routes: thin callers of the pipeline."""
+
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from unmurk.detection.detector import Detector
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media import formats
+from unmurk.pipeline.planning import Job
+from unmurk.pipeline.results import Models
+from unmurk.pipeline.sources import Source
+from unmurk.restoration.restorer import Restorer
+from unmurk.runtime.devices import Device
+from unmurk.web import schemas
+from unmurk.web.guard import Guard
+from unmurk.web.uploads import Uploads
+from unmurk.web.workers import Workers
+
+_PAGE = Path(__file__).parent / "page"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What only the server's owner chooses. No client can name a model, as it may be a path."""
+
+    token: str | None
+    model: str | None
+    detector: str | None
+    size: int
+    device: Device
+    most_megabytes: float
+    queue: int
+
+    def new_restorer(self, **options: Any) -> Restorer:
+        return Restorer(model=self.model, device=self.device, **options)
+
+    def new_detector(self, **options: Any) -> Detector:
+        return Detector(self.detector, size=self.size, device=self.device, **options)
+
+
+class _Download(FileResponse):
+    chunk_size = 1 << 20  # Each piece costs a trip to a thread.
+
+
+def create_app(settings: Settings) -> Guard:
+    """Loads the models, so that a wrong one fails now and the first client does not wait."""
+    settings.new_restorer().load()
+    settings.new_detector()(np.zeros((360, 640, 3), np.uint8))
+    app = FastAPI(
+        title="unmurk",
+        version=version("unmurk"),
+        docs_url=None,  # Both of these pages load their scripts from other hosts.
+        redoc_url=None,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        exception_handlers={UnmurkError: _explain, RequestValidationError: _explain},
+    )
+    upload = Depends(Uploads(settings.most_megabytes, settings.queue))
+    workers = Workers()
+
+    def route(path: str, answer: dict[str, Any]) -> Any:
+        # The guard checks the token; this only puts it in the description.
+        security = [Depends(HTTPBearer(auto_error=False))] if settings.token else []
+        responses = {200: answer, **schemas.PROBLEMS}
+        return app.post(
+            path, responses=responses, openapi_extra=schemas.UPLOAD, dependencies=security
+        )
+
+    @route("/v1/restore", schemas.RESTORED)  # type: ignore[untyped-decorator]
+    async def restore(
+        request: Request,
+        source: Annotated[Source, upload],
+        options: Annotated[schemas.RestoreOptions, Query()],
+    ) -> Response:
+        """Brighten a dark photo or clip, or clear a hazy one."""
+
+        def load() -> Models:
+            restorer = settings.new_restorer(mode=options.mode, strength=options.strength)
+            chosen = options.model_dump(include={"conf", "iou", "classes"})
+            return Models(restorer, settings.new_detector(**chosen) if options.boxes else None)
+
+        output, media_type = _output_for(source, options.format)
+        outcome, seconds = await workers.run(Job(source, source.name, output), load, request)
+        headers = _timing(seconds) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
+        if options.boxes:
+            headers["Unmurk-Found"] = json.dumps(outcome.most_seen)
+        return _Download(output, headers=headers, media_type=media_type, filename=output.name)
+
+    @route("/v1/detect", schemas.FOUND)  # type: ignore[untyped-decorator]
+    async def detect(
+        request: Request,
+        source: Annotated[Source, upload],
+        options: Annotated[schemas.DetectOptions, Query()],
+    ) -> Response:
+        """Find people, vehicles and other things."""
+        outcome, seconds = await workers.run(
+            Job(source, source.name, reports=True),
+            lambda: Models(None, settings.new_detector(**options.model_dump())),
+            request,
+        )
+        lines = [f"{record.json_line()}\n" for record in outcome.records]
+        media_type = "application/json" if len(lines) == 1 else "application/x-ndjson"
+        return Response("".join(lines), headers=_timing(seconds), media_type=media_type)
+
+    @app.get("/v1/health")
+    async def health() -> dict[str, str]:
+        """Answers once the models are loaded, also while the queue is full."""
+        return {"status": "ok"}
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    return Guard(app, settings.token)
+
+
+def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
+    """Where the result goes, and its media type."""
+    if source.kind == "video":
+        suffix = f".{asked or 'mp4'}"
+        subtype = formats.VIDEO_CONTAINER_OF_SUFFIX.get(suffix)
+    else:
+        own = formats.photo_format(formats.first_bytes(source.path))
+        suffixes = (s for s, name in formats.PHOTO_FORMAT_OF_SUFFIX.items() if name == own)
+        suffix = f".{asked}" if asked else next(suffixes)
+        subtype = formats.PHOTO_FORMAT_OF_SUFFIX.get(suffix)
+    if subtype is None:
+        raise UsageError(f"format: a {source.kind} cannot be written as {asked}")
+    media_type = f"{'video' if source.kind == 'video' else 'image'}/{subtype.lower()}"
+    return source.path.with_name(f"restored{suffix}"), media_type
+
+
+def _timing(seconds: float) -> dict[str, str]:
+    return {"Server-Timing": f"work;dur={1000 * seconds:.1f}"}
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = UsageError("; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 422)

@@ -1,0 +1,91 @@
+"""What the API takes and gives, as its OpenAPI description shows it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from unmurk.detection.detector import RestoreMode
+from unmurk.restoration.restorer import Mode
+
+
+class _Options(BaseModel, extra="forbid"):
+    conf: float = Field(0.25, ge=0, le=1, description="The least confidence.")
+    iou: float = Field(0.7, ge=0, le=1, description="The most that a class's boxes may overlap.")
+    classes: str | None = Field(None, description="Keep these only, such as `person,car`.")
+
+
+class RestoreOptions(_Options):
+    mode: Mode = Field("auto", description="auto does what the picture needs, if anything.")
+    strength: float = Field(1, ge=0, le=1, description="From 0, untouched, to 1, in full.")
+    boxes: bool = Field(False, description="Also draw what the detector finds.")
+    format: Literal["jpg", "png", "webp", "tif", "avif", "heic", "mp4", "webm"] | None = Field(
+        None, description="By default a photo keeps its format, and a clip becomes MP4."
+    )
+
+
+class DetectOptions(_Options):
+    restore: RestoreMode = Field("auto", description="How to restore first.")
+
+
+class Detection(BaseModel):
+    label: str
+    confidence: float
+    xyxy: tuple[float, float, float, float] = Field(description="In the upright source's pixels.")
+
+
+class Found(BaseModel):
+    source: str
+    frame: int
+    time: float
+    width: int
+    height: int
+    detections: list[Detection]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+
+UPLOAD = {
+    "requestBody": {
+        "required": True,
+        "description": "A photo or a clip: as the body, or as a form's one file.",
+        "content": {
+            "application/octet-stream": {"schema": _FILE},
+            "multipart/form-data": {"schema": _FORM},
+        },
+    }
+}
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "An option is wrong.",
+        401: "The token is missing or wrong.",
+        403: "The request came from another site's page, or under a foreign host name.",
+        408: "The upload stalled.",
+        413: "The upload is too large, or the clip too long.",
+        415: "The upload is not a photo or a clip.",
+        422: "The upload is damaged, or cannot be written in that format.",
+        503: "The queue is full.",
+    }.items()
+}
+RESTORED: dict[str, Any] = {
+    "description": "The restored photo or clip.",
+    "content": {"image/*": {"schema": _FILE}, "video/*": {"schema": _FILE}},
+    "headers": {
+        name: {"description": description, "schema": {"type": "string"}}
+        for name, description in {
+            "Unmurk-Condition": "What it was judged to be: dark, hazy, both or fine; or several.",
+            "Unmurk-Found": "With `boxes`: JSON, each label's highest count in one picture.",
+            "Server-Timing": "`work;dur=` the milliseconds from reading it to having written it.",
+        }.items()
+    },
+}
+FOUND: dict[str, Any] = {
+    "model": Found,
+    "description": "One object for a photo. For a clip or several pages, one on each line.",
+    "content": {"application/x-ndjson": {}},
+}

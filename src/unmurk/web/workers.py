@@ -1,0 +1,58 @@
+"""Running requests' jobs on a few threads, for as long as their clients wait."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from fastapi import HTTPException, Request
+
+from unmurk.errors import UnmurkError
+from unmurk.pipeline.batch import photos_at_once
+from unmurk.pipeline.jobs import Hooks, run_job
+from unmurk.pipeline.planning import Job
+from unmurk.pipeline.results import Models, Outcome
+
+MOST_FRAMES = 18_000
+
+
+class Workers:
+    def __init__(self) -> None:
+        # Clips have a thread of their own, so that photos never wait behind them.
+        self._pools = {
+            "photo": ThreadPoolExecutor(photos_at_once()),
+            "video": ThreadPoolExecutor(1),
+        }
+
+    async def run(
+        self, job: Job, load: Callable[[], Models], request: Request
+    ) -> tuple[Outcome, float]:
+        """The job's outcome, and the seconds that it took once its turn had come."""
+        hooks = Hooks(on_progress=_check_length)
+        work = self._pools[job.source.kind].submit(_timed, job, load, hooks)
+        # The body has been read, so the next message is that the client has gone.
+        leaving = asyncio.ensure_future(request.receive())
+        leaving.add_done_callback(lambda _: hooks.stop.set())
+        try:
+            return await asyncio.wrap_future(work)
+        finally:
+            leaving.cancel()
+            hooks.stop.set()
+            if not work.cancel():
+                wait([work])  # At shutdown: its files must not be removed while it still writes.
+
+
+def _timed(job: Job, load: Callable[[], Models], hooks: Hooks) -> tuple[Outcome, float]:
+    if hooks.stop.is_set():
+        raise UnmurkError("the client has gone")
+    started = time.perf_counter()
+    outcome = run_job(job, load(), hooks)
+    if outcome.error:
+        raise UnmurkError(outcome.error.replace(f"{job.source.path.parent}{os.sep}", ""))
+    return outcome, time.perf_counter() - started
+
+
+def _check_length(_: Job, done: int, expected: int | None) -> None:
+    if max(done, expected or 0) > MOST_FRAMES:
+        raise HTTPException(413, f"longer than the limit of {MOST_FRAMES} frames")
