@@ -162,7 +162,7 @@ class YoloV9(nn.Module):
         scale: Scale = "s",
         attention: AttentionKind = "none",
         attention_in: AttentionPlace = "both",
-        class_width: int | None = None,
+        class_width: int = 0,
     ) -> None:
         super().__init__()
         base = _BASE_WIDTH[scale]

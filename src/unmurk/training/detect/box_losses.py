@@ -79,7 +79,7 @@ class WiseIoU(nn.Module):
 
 
 def distribution_focal_loss(logits: Tensor, distance: Tensor) -> Tensor:
-    """Cross-entropy of `logits [..., bins]` with the two bins on either side of `distance [...]`."""
+    """Cross-entropy of `logits [..., bins]` with the bins on either side of `distance [...]`."""
     bins = torch.arange(logits.shape[-1], device=logits.device)
     within = distance.clamp(0, logits.shape[-1] - 1.01).unsqueeze(-1)
     shares = (1 - (bins - within).abs()).clamp_min(0)

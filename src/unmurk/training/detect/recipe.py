@@ -15,6 +15,7 @@ class DetectRecipe(Recipe):
     scale: Scale = "s"  # a model to start from keeps its own
     attention: AttentionKind = "ema"
     attention_in: AttentionPlace = "both"
+    class_width: int = 0  # of the class towers; 0: as published
 
     box_loss: Literal["wise-iou", "ciou"] = "wise-iou"
     alpha: float = 1.9

@@ -23,7 +23,7 @@ def starting_network(recipe: DetectRecipe, class_names: Sequence[str]) -> YoloV9
         "attention_in": recipe.attention_in,
     }
     if not recipe.start_from:
-        return YoloV9(scale=recipe.scale, **settings)
+        return YoloV9(scale=recipe.scale, class_width=recipe.class_width, **settings)
     earlier = load_network(find_model(recipe.start_from))
     if not isinstance(earlier, YoloV9):
         raise UsageError(f"{recipe.start_from}: not a detector")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unmurk.networks.folding import adopt_statistics
-from unmurk.networks.gelan import ConvNorm, CrossStage
+from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
 from unmurk.networks.yolo import STRIDES, Prediction, YoloV9
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
@@ -110,7 +110,7 @@ class DetectTask(Task[DetectRecipe]):
 
 def _compile_blocks(module: nn.Module) -> None:
     for child in module.children():
-        if isinstance(child, CrossStage | ConvNorm | DetectionLoss | Imitation):
+        if isinstance(child, CrossStage | AConv | ConvNorm | DetectionLoss | Imitation):
             child.compile(dynamic=False)
         else:
             _compile_blocks(child)
