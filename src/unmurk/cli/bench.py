@@ -62,7 +62,7 @@ def command(
     contenders = []
     for model in models or _DEFAULT_MODELS:
         contenders.append(speed.ours(model, picture))
-        choice = choose_model(model, "cpu")
+        choice = choose_model(model)
         if same_graph and choice.path:
             contenders += speed.bare(choice.path, choice.name, picture)
     rivals = [row for graph in graphs for row in speed.bare(*graph, picture)]

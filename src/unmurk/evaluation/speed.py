@@ -42,7 +42,7 @@ def murky_picture(width: int, height: int) -> Rgb8:
 
 def ours(model: str, picture: Rgb8) -> Contender:
     """The whole public call: 8-bit pixels in, and 8-bit pixels or boxes out."""
-    choice = choose_model(model, "cpu")
+    choice = choose_model(model)
     run: Callable[[], object] = partial(restore, picture, model=model)
     if choice.task == "detect":
         from unmurk.detection.detector import detect

@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from unmurk.errors import UnmurkError, needs_extra
+from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels
 from unmurk.runtime.catalog import BUILT_IN, find_model
-from unmurk.runtime.devices import Device, device_for_model
+from unmurk.runtime.devices import Device
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.model_file import read_info
-
-TASKS = ("lowlight", "dehaze")
-"""In the order that they run: the dehazer knows daylight. Each names its default model too."""
 
 SteerScene = Callable[[Pixels], Pixels]
 
@@ -42,9 +39,11 @@ class ModelChoice:
     task: str | None
     """None for a file that does not say."""
     path: Path | None
-    device: Device
     version: tuple[int, ...] = ()
     """Changes when the file does."""
+    device: Device = "cpu"
+    keep_colour: bool = False
+    """Change only the brightness of pixels. Only the fused engine can."""
 
     def load(self) -> Model:
         if self not in _loaded:
@@ -59,18 +58,18 @@ class ModelChoice:
 _loaded: dict[ModelChoice, Model] = {}
 
 
-def choose_model(model: str | os.PathLike[str], device: Device) -> ModelChoice:
+def choose_model(model: str | os.PathLike[str]) -> ModelChoice:
     if isinstance(model, str) and (entry := BUILT_IN.get(model)):
-        return ModelChoice(model, entry.task, None if entry.classical else entry.path, device)
+        return ModelChoice(model, entry.task, None if entry.classical else entry.path)
     path = find_model(model).absolute()
     status = path.stat()
-    return _choose_file(path, device, (status.st_mtime_ns, status.st_size, status.st_ino))
+    return _choose_file(path, (status.st_mtime_ns, status.st_size, status.st_ino))
 
 
 @functools.lru_cache(_MOST_LOADED)
-def _choose_file(path: Path, device: Device, version: tuple[int, ...]) -> ModelChoice:
+def _choose_file(path: Path, version: tuple[int, ...]) -> ModelChoice:
     info = read_info(path)
-    return ModelChoice(path.name, info.task if info else None, path, device, version)
+    return ModelChoice(path.name, info.task if info else None, path, version)
 
 
 def _open(choice: ModelChoice) -> Model:
@@ -78,12 +77,12 @@ def _open(choice: ModelChoice) -> Model:
         from unmurk.restoration.unfused import ClassicalModel
 
         return ClassicalModel(importlib.import_module(f"unmurk.restoration.{choice.name}").restore)
-    if device_for_model(choice.device, choice.path) == "cuda":
-        with needs_extra("train"):
-            from unmurk.networks.on_device import DeviceModel
+    if choice.device == "cuda":
+        from unmurk.networks.on_device import DeviceModel
+
         return DeviceModel(choice.path, "cuda")
     try:
-        return FusedModel(choice.path)
+        return FusedModel(choice.path, choice.keep_colour)
     except Unsupported as reason:
         from unmurk.restoration.unfused import GeneralModel
 
@@ -93,10 +92,10 @@ def _open(choice: ModelChoice) -> Model:
 
 
 class FusedModel:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keep_colour: bool) -> None:
         from unmurk.runtime.fused.engine import Engine
 
-        self.restore = Engine(path)
+        self.restore = Engine(path, keep_colour=keep_colour)
 
         @functools.cache
         def map_engine(name: str) -> Engine | None:

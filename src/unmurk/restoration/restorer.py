@@ -3,20 +3,25 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple, get_args, overload
 
 from PIL import Image
 
-from unmurk.errors import UnmurkError, UsageError
+from unmurk.errors import UsageError
 from unmurk.media.arrays import ImageLike, Pixels, map_colour, to_uint8
 from unmurk.restoration.condition import Condition, assess, sample
-from unmurk.restoration.models import TASKS, Model, ModelChoice, choose_model
+from unmurk.restoration.models import ModelChoice, choose_model
 from unmurk.runtime.devices import Device, device_for_model
 
 Mode = Literal["auto", "lowlight", "dehaze"]
 ModelLike = str | os.PathLike[str]
 Steer = Callable[[str, Pixels], Pixels]
 """Given a task and the scene [K] that its network decided on, returns the scene to use."""
+
+# In the order that they run, since the dehazer knows daylight. Each names its default model too.
+_TASKS = ("lowlight", "dehaze")
+_FINE = Condition(0, 0)
 
 
 class Restoration(NamedTuple):
@@ -44,23 +49,20 @@ class Restorer:
         strength: float = 1.0,
         device: Device = "cpu",
     ) -> None:
-        for name, value, kind in (("mode", mode, Mode), ("device", device, Device)):
-            if value not in get_args(kind):
-                raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}: {value!r}")
+        if mode not in get_args(Mode):
+            raise UsageError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
         if not 0 <= strength <= 1:
             raise UsageError(f"strength must lie in 0..1, not {strength}")
-        self._choices: dict[str, ModelChoice] = {}
-        path = None
-        if model is not None:
-            choice = choose_model(model, device)
-            path = choice.path
-            if choice.task not in ((None, *TASKS) if mode == "auto" else (None, mode)):
+        named = None if model is None else choose_model(model)
+        if named:
+            if named.task not in ((None, *_TASKS) if mode == "auto" else (None, mode)):
                 wanted = "restoring" if mode == "auto" else mode
-                raise UsageError(f"{model} is a {choice.task} model, not one for {wanted}")
-            mode = "dehaze" if "dehaze" in (mode, choice.task) else "lowlight"
-            self._choices[mode] = choice
+                raise UsageError(f"{model} is a {named.task} model, not one for {wanted}")
+            mode = "dehaze" if "dehaze" in (mode, named.task) else "lowlight"
         self.mode: Mode = mode
-        self.strength, self.device = strength, device_for_model(device, path)
+        self.strength = strength
+        self.device = device_for_model(device, named.path if named else None)
+        self._named = named
 
     @overload
     def __call__(self, image: Pixels | str | os.PathLike[str]) -> Pixels: ...
@@ -77,31 +79,28 @@ class Restorer:
 
         A given `condition` saves judging the picture.
         """
-        for task in self._tasks(condition or (_assess(pixels) if self.mode == "auto" else _FINE)):
-            pixels = self._apply(task, pixels, steer)
+        condition = condition or (_assess(pixels) if self.mode == "auto" else _FINE)
+        for task, choice in self._steps(condition).items():
+            steer_scene = functools.partial(steer, task) if steer else None
+            pixels = choice.load().restore(pixels, self.strength, steer_scene)
         return pixels
 
     def report(self, pixels: Pixels, maps: Sequence[str] = ()) -> Restoration:
         """Like `restore_frame`, and also says what was done.
 
         `maps` names pictures to draw as well, in the dtype of `pixels`: transmission, increment.
-        Each comes from the first model that has it. A picture that needs nothing has none.
+        Each comes from the first model that ran and has it, and is left out if there is none.
         """
         condition = _assess(pixels)
-        tasks = self._tasks(condition)
+        choices = self._steps(condition).values()
         drawn: dict[str, Pixels] = {}
-        for task in tasks:
+        for choice in choices:
+            model = choice.load()
             for name in maps:
-                if (
-                    name not in drawn
-                    and (found := self._model(task).draw(pixels, name)) is not None
-                ):
+                if name not in drawn and (found := model.draw(pixels, name)) is not None:
                     drawn[name] = found
-            pixels = self._apply(task, pixels, None)
-        models = tuple(self._choice(task).name for task in tasks)
-        if tasks and self.mode != "auto" and (missing := set(maps) - set(drawn)):
-            raise UnmurkError(f"{models[0]} has no {min(missing)} map")
-        return Restoration(pixels, condition, models, drawn)
+            pixels = model.restore(pixels, self.strength, None)
+        return Restoration(pixels, condition, tuple(choice.name for choice in choices), drawn)
 
     def treatment(self, condition: Condition) -> tuple[bool, bool]:
         """Whether a picture in this condition is brightened, and whether it is dehazed."""
@@ -113,24 +112,21 @@ class Restorer:
 
     def load(self) -> None:
         """Load now every model that may be needed, so that no later call waits for one."""
-        for task in self._tasks(Condition(1, 1)):
-            self._model(task)
+        for condition in (Condition(1, 0), Condition(0, 1), Condition(1, 1)):
+            for choice in self._steps(condition).values():
+                choice.load()
 
-    def _tasks(self, condition: Condition) -> list[str]:
-        return [task for task, due in zip(TASKS, self.treatment(condition), strict=True) if due]
-
-    def _choice(self, task: str) -> ModelChoice:
-        return self._choices.get(task) or choose_model(task, self.device)
-
-    def _model(self, task: str) -> Model:
-        return self._choice(task).load()
-
-    def _apply(self, task: str, pixels: Pixels, steer: Steer | None) -> Pixels:
-        steer_task = functools.partial(steer, task) if steer else None
-        return self._model(task).restore(pixels, self.strength, steer_task)
-
-
-_FINE = Condition(0, 0)
+    def _steps(self, condition: Condition) -> dict[str, ModelChoice]:
+        """The model for each task that is due, in order."""
+        steps = {
+            task: replace(self._named or choose_model(task), device=self.device)
+            for task, due in zip(_TASKS, self.treatment(condition), strict=True)
+            if due
+        }
+        if len(steps) > 1:
+            # Fog at night has the lamps' colours. Taking a daylight haze out of it deepens them.
+            steps["dehaze"] = replace(steps["dehaze"], device="cpu", keep_colour=True)
+        return steps
 
 
 def _assess(pixels: Pixels) -> Condition:

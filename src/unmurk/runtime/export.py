@@ -30,7 +30,7 @@ def export_restorer(source: Path, out: Path, size: int | None = None) -> None:
     model = read_model(source)
     graph = model.graph
     _pad_and_crop(graph, info.size_multiple)
-    shape = [1, 3, size, size] if size else ["batch", 3, "height", "width"]
+    shape: list[int | str] = [1, 3, size, size] if size else ["batch", 3, "height", "width"]
     for ports, name in ((graph.input, "image"), (graph.output, "restored")):
         del ports[:]
         ports.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
@@ -38,6 +38,7 @@ def export_restorer(source: Path, out: Path, size: int | None = None) -> None:
     _drop_unused(graph)
     with explained(source, "export"):
         model = folded(model)
+    _hide_broadcast_sums(model)
     # Folding renames weights, so the result can be run but not trained.
     write_model(model, dataclasses.replace(info, architecture="exported", settings={}), out)
 
@@ -91,6 +92,24 @@ def _pad_and_crop(graph: onnx.GraphProto, multiple: int) -> None:
     if multiple > 1:
         restored = step("Slice", restored, constant([0] * 4), shape, constant(range(4)))
     step("Clip", restored, constant(0, np.float32), constant(1, np.float32), output="restored")
+
+
+def _hide_broadcast_sums(model: onnx.ModelProto) -> None:
+    """OpenCV 5 takes any sum after a convolution for a residual, and fails if it broadcasts."""
+    per_channel = {
+        value.name
+        for value in onnx.shape_inference.infer_shapes(model).graph.value_info
+        if [axis.dim_value for axis in value.type.tensor_type.shape.dim[2:]] == [1, 1]
+    }
+    nodes = list(model.graph.node)
+    del model.graph.node[:]
+    for node in nodes:
+        if node.op_type == "Add" and len(per_channel.intersection(node.input)) == 1:
+            whole, term = sorted(node.input, key=per_channel.__contains__)
+            negated = f"{node.output[0]}/negated"
+            model.graph.node.append(helper.make_node("Neg", [term], [negated]))
+            node.op_type, node.input[:] = "Sub", [whole, negated]
+        model.graph.node.append(node)
 
 
 def _drop_unused(graph: onnx.GraphProto) -> None:

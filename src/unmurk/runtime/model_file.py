@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import index
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = "unmurk"
+_MOST_SIZE_MULTIPLE = 1024
 
 # Field numbers in onnx.proto.
 _MODEL_GRAPH, _MODEL_METADATA, _ENTRY_KEY, _ENTRY_VALUE = 7, 14, 1, 2
@@ -56,7 +58,7 @@ def read_info(path: Path) -> ModelInfo | None:
             raise ValueError("no graph")
         entries = [dict(_fields(body)) for number, body in model if number == _MODEL_METADATA]
         for entry in entries:
-            if entry.get(_ENTRY_KEY) == METADATA_KEY.encode():
+            if bytes(entry.get(_ENTRY_KEY, b"")) == METADATA_KEY.encode():
                 return _parse_info(path, json.loads(bytes(entry[_ENTRY_VALUE])))
     except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path) from error
@@ -70,7 +72,7 @@ def read_model(path: Path) -> "onnx.ModelProto":
 def parse_model(content: bytes, path: Path) -> "onnx.ModelProto":
     """The whole graph. Weights in other files are never followed."""
     import onnx
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from google.protobuf.message import DecodeError
 
     try:
         return onnx.load_model_from_string(content)
@@ -117,7 +119,10 @@ def _parse_info(path: Path, stored: dict[str, Any]) -> ModelInfo:
         )
     known = {entry.name for entry in dataclasses.fields(ModelInfo)}
     stored["class_names"] = tuple(stored.get("class_names", ()))
-    return ModelInfo(**{name: value for name, value in stored.items() if name in known})
+    info = ModelInfo(**{name: value for name, value in stored.items() if name in known})
+    if index(info.parameters) < 0 or not 1 <= index(info.size_multiple) <= _MOST_SIZE_MULTIPLE:
+        raise ValueError("impossible numbers")
+    return info
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:

@@ -47,7 +47,8 @@ class Engine:
     """One output of one model file, compiled. Any number of threads may call it at once.
 
     Raises `Unsupported` for a graph that it cannot run. `output` names a map to draw instead of
-    the restored picture.
+    the restored picture. With `keep_colour`, each pixel takes only its brightness from the
+    network, and keeps its hue and saturation.
     """
 
     def __init__(
@@ -55,12 +56,13 @@ class Engine:
         path: Path,
         output: str | None = None,
         *,
+        keep_colour: bool = False,
         threads: int | None = None,
         processor: machine.Processor | None = None,
     ) -> None:
         self._threads = threads or core_count()
         with _compiling:
-            self._program = _load_or_compile(path, output, processor or machine.host())
+            self._program = _load_or_compile(path, output, keep_colour, processor or machine.host())
             self._code = machine.LoadedCode(self._program.code, len(self._program.passes))
         self._plan = functools.lru_cache(16)(functools.partial(_plan, self._program, self._threads))
 
@@ -109,10 +111,12 @@ class Engine:
         return result
 
 
-def _load_or_compile(path: Path, output: str | None, processor: machine.Processor) -> Program:
+def _load_or_compile(
+    path: Path, output: str | None, keep_colour: bool, processor: machine.Processor
+) -> Program:
     content = read_bytes(path)
     compiler = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py*"))]
-    circumstances = (output, processor, machine.llvm_version())
+    circumstances = (output, keep_colour, processor, machine.llvm_version())
     entry = code_cache.entry_for("engine", content, circumstances, *compiler)
     if stored := code_cache.load(entry):
         return Program.from_bytes(stored)
@@ -120,8 +124,10 @@ def _load_or_compile(path: Path, output: str | None, processor: machine.Processo
     from unmurk.runtime.fused.importer import import_graph
 
     info = read_info(path)
-    roots = import_graph(parse_model(content, path), output)
-    _log.info("Compiling %s for this processor; this happens once.", path.stem)
+    roots = import_graph(parse_model(content, path), output, keep_colour)
+    variant = output or ("brightness" if keep_colour else None)
+    name = f"{path.stem} ({variant})" if variant else path.stem
+    _log.info("Compiling %s for this processor; this happens once.", name)
     program = compile_planes(roots, info.size_multiple if info else 1, processor)
     if not code_cache.save(entry, program.to_bytes(), most_entries=200):
         _log.warning(

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from unmurk.runtime.fused import layers
-from unmurk.runtime.fused.formulas import FORMULAS, clip
+from unmurk.runtime.fused.formulas import FORMULAS, clip, combine
 from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, node
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
@@ -17,6 +17,7 @@ from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
 # Wider networks run better on a general runtime.
 MOST_WEIGHTS = 1_000_000
 
+_LUMA = (0.299, 0.587, 0.114)
 _PROBE_PRIMES = ((1009, 1013), (1019, 1021))
 _PROBE_MULTIPLE = 3 * 5 * 256
 
@@ -26,8 +27,10 @@ class Roots(NamedTuple):
     scene: tuple[Plane, ...]
 
 
-def import_graph(model: onnx.ModelProto, output: str | None) -> Roots:
-    """Planes that draw the named output, or else the first."""
+def import_graph(
+    model: onnx.ModelProto, output: str | None = None, keep_colour: bool = False
+) -> Roots:
+    """Planes that draw the named output, or else the first. See `Engine` for `keep_colour`."""
     if output and output not in (entry.name for entry in model.graph.output):
         raise NoSuchOutput
     stored = model.graph.initializer
@@ -37,17 +40,34 @@ def import_graph(model: onnx.ModelProto, output: str | None) -> Roots:
     first, second = (_import_at(model, output, primes) for primes in _PROBE_PRIMES)
     if first != second:
         raise Unsupported("it computes with the photo's size")
-    return first
+    colours, scene = first
+    return Roots(node("encode", _recoloured(colours) if keep_colour else colours, FULL), scene)
 
 
-def _import_at(model: onnx.ModelProto, output: str | None, primes: tuple[int, int]) -> Roots:
+def _image() -> list[Plane]:
+    return [node("decode", (), FULL, channel) for channel in range(3)]
+
+
+def _recoloured(colours: list[Plane]) -> list[Plane]:
+    """The input, scaled to the brightness of `colours` as far as no channel passes white."""
+    image = _image()
+    before, after = (
+        combine("add", (plane * share for plane, share in zip(planes, _LUMA, strict=True))) + 1e-6
+        for planes in (image, colours)
+    )
+    gain = after / clip(before, low=after * combine("max", image))
+    return [clip(plane * gain, high=1) for plane in image]
+
+
+def _import_at(
+    model: onnx.ModelProto, output: str | None, primes: tuple[int, int]
+) -> tuple[list[Plane], tuple[Plane, ...]]:
     operators = Operators(primes, _PROBE_MULTIPLE)
     values: dict[str, Any] = {tensor.name: _array(tensor) for tensor in model.graph.initializer}
     inputs = [entry for entry in model.graph.input if entry.name not in values]
     if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
         raise Unsupported("it does not take one float32 picture")
-    image = [node("decode", (), FULL, channel) for channel in range(3)]
-    values |= {inputs[0].name: operators.tensor(image), "": None}
+    values |= {inputs[0].name: operators.tensor(_image()), "": None}
     opsets = {entry.domain: entry.version for entry in model.opset_import}
     scene: tuple[Plane, ...] = ()
 
@@ -69,8 +89,7 @@ def _import_at(model: onnx.ModelProto, output: str | None, primes: tuple[int, in
     colours = shown.planes * 3 if output and len(shown.planes) == 1 else shown.planes
     if len(colours) != 3:
         raise Unsupported("its output is not a picture")
-    colours = [clip(layers.resize(plane, FULL, linear=True), 0, 1) for plane in colours]
-    return Roots(node("encode", colours, FULL), scene)
+    return [clip(layers.resize(plane, FULL, linear=True), 0, 1) for plane in colours], scene
 
 
 def _steerable(scene: list[Plane]) -> tuple[Plane, ...]:

@@ -21,7 +21,7 @@ from unmurk.runtime.fused.planes import (
 )
 from unmurk.runtime.fused.program import MARGIN, POINT, Axis, Unsupported
 
-Weights = NDArray[np.float32]
+Weights = NDArray[np.floating]
 
 # Up to this many weights, a 1×1 convolution stays in registers with what surrounds it.
 _MOST_INLINE_WEIGHTS = 72

@@ -83,7 +83,7 @@ class Plane:
 
     def __truediv__(self, other: Plane | float) -> Plane:
         if isinstance(other, Plane) and other.op == "constant" and other.detail:
-            return self * (1 / other.detail)
+            return self * float(1 / other.detail)
         if not isinstance(other, Plane) or (other.grid == UNIFORM and self.grid != UNIFORM):
             return self * pointwise("div", 1, other)
         return pointwise("div", self, other)

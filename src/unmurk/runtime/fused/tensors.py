@@ -308,14 +308,17 @@ class Operators:
         auto_pad: bytes = b"NOTSET",
         ceil_mode: int = 0,
     ) -> Window:
-        require(auto_pad == b"NOTSET" and not (any(pads) and any(x.pads)))
+        spans = [(size - 1) * gap + 1 for size, gap in zip(kernel_shape, dilations, strict=True)]
+        if auto_pad == b"SAME_UPPER":
+            totals = [max(0, span - stride) for span, stride in zip(spans, strides, strict=True)]
+            pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+        require(auto_pad != b"SAME_LOWER" and not (any(pads) and any(x.pads)))
         if any(x.pads):
             pads, border = x.pads, x.border
         else:
             self.channels(x)
         offsets = []
-        for axis in range(2):
-            span = (kernel_shape[axis] - 1) * dilations[axis] + 1
+        for axis, span in enumerate(spans):
             # The result must cover the same area as the input, at one point for each stride.
             spare = pads[axis] + pads[axis + 2] - span + strides[axis]
             require(0 <= spare < (1 if ceil_mode else strides[axis]))

@@ -1,0 +1,204 @@
+"""The fused engine on our own architectures: sizes, pixel types, threads, processors, its cache."""
+
+import functools
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from unmurk.networks.dehazer import Dehazer
+from unmurk.networks.diie import Diie
+from unmurk.networks.lowlight import Lowlight
+from unmurk.networks.storage import save_network
+from unmurk.runtime.fused import machine
+from unmurk.runtime.fused.compiler import compile_planes
+from unmurk.runtime.fused.engine import Engine
+from unmurk.runtime.fused.importer import import_graph
+from unmurk.runtime.model_file import read_model
+
+ARCHITECTURES = {
+    "diie": Diie,
+    "lowlight": Lowlight,
+    "dehazer": functools.partial(Dehazer, widths=(8, 8, 8, 8)),
+}
+WHITE = {"uint8": 255, "uint16": 65535, "float32": 1}
+
+
+class Retrained:
+    """An architecture with weights that the engine has never seen."""
+
+    def __init__(self, name, folder):
+        torch.manual_seed(0)
+        self.network, self.path = ARCHITECTURES[name]().eval(), folder / f"{name}.onnx"
+        with torch.no_grad():
+            for weights in self.network.parameters():
+                weights += 0.03 * torch.randn_like(weights)
+        save_network(self.network, self.path, training_data="")
+        self.engine = Engine(self.path, threads=3)
+
+    @torch.no_grad()
+    def outputs(self, pixels):
+        image = torch.tensor(pixels / WHITE[pixels.dtype.name]).float().permute(2, 0, 1)[None]
+        below, right = (-size % self.network.size_multiple for size in pixels.shape[:2])
+        return self.network(F.pad(image, (0, right, 0, below), "replicate"))
+
+    def expected(self, pixels, output="restored"):
+        picture = getattr(self.outputs(pixels), output)[0].clamp(0, 1).permute(1, 2, 0)
+        return picture[: pixels.shape[0], : pixels.shape[1]].numpy() * WHITE[pixels.dtype.name]
+
+
+@pytest.fixture(scope="module")
+def retrained(tmp_path_factory):
+    return functools.cache(lambda name: Retrained(name, tmp_path_factory.mktemp(name)))
+
+
+def dim_noise(height, width, dtype="uint8", seed=0):
+    values = np.random.default_rng(seed).random((height, width, 3)) ** 6
+    return (values * WHITE[dtype]).astype(dtype)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(height=st.integers(1, 150), width=st.integers(1, 150), dtype=st.sampled_from(list(WHITE)))
+@example(height=1, width=1, dtype="uint8")
+@example(height=2, width=2049, dtype="uint16")
+@example(height=1201, width=67, dtype="uint8")
+def test_within_rounding_of_pytorch_at_any_size(retrained, name, height, width, dtype):
+    model, pixels = retrained(name), dim_noise(height, width, dtype)
+    result = model.engine(pixels)
+    assert (result.shape, result.dtype) == (pixels.shape, pixels.dtype)
+    rounding = 0 if dtype == "float32" else 0.5
+    assert abs(result - model.expected(pixels)).max() <= rounding + 2e-4 * WHITE[dtype]
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_threads_leave_no_seam(retrained, name):
+    path, pixels = retrained(name).path, dim_noise(1003, 1100, "float32")
+    alone = Engine(path, threads=1)(pixels)
+    for threads in (2, 7):
+        assert np.array_equal(Engine(path, threads=threads)(pixels), alone)
+
+
+@pytest.mark.parametrize(
+    ("name", "cpu", "features", "lanes"),
+    [
+        ("diie", "haswell", "+avx,+avx2,+fma", 8),
+        ("lowlight", "haswell", "+avx,+avx2,+fma", 8),
+        ("dehazer", "haswell", "+avx,+avx2,+fma", 8),
+        ("lowlight", "x86-64", "+sse2", 4),
+    ],
+)
+def test_narrower_vectors(retrained, name, cpu, features, lanes):
+    if not set(features.split(",")) <= set(machine.host().features.split(",")):
+        pytest.skip(f"this processor cannot run code for {cpu}")
+    model, processor = retrained(name), machine.host()._replace(name=cpu, features=features)
+    assert processor.lanes == lanes
+    engine = Engine(model.path, processor=processor)
+    for pixels in (dim_noise(1, 1), dim_noise(45, 71), dim_noise(300, 203, "uint16")):
+        tolerance = WHITE[pixels.dtype.name] * 2e-4 + 0.5
+        assert abs(engine(pixels) - model.expected(pixels)).max() <= tolerance
+
+
+def test_compiles_for_arm(retrained):
+    processor = machine.Processor("aarch64-unknown-linux-gnu", "cortex-a76", "+neon")
+    roots = import_graph(read_model(retrained("lowlight").path), None)
+    elf_machine = compile_planes(roots, 8, processor).code[18]
+    assert elf_machine == 183  # EM_AARCH64
+
+
+def test_callers_may_share_an_engine(retrained):
+    engine = retrained("lowlight").engine
+    photos = [dim_noise(200 + 31 * seed, 500, seed=seed) for seed in range(6)]
+    expected = [engine(photo) for photo in photos]
+    with ThreadPoolExecutor(6) as pool:
+        assert all(map(np.array_equal, pool.map(engine, photos * 5), expected * 5))
+
+
+@pytest.mark.parametrize("dtype", WHITE)
+@pytest.mark.parametrize("strength", [0, 0.3])
+def test_strength_blends_with_the_source(retrained, dtype, strength):
+    model, pixels = retrained("diie"), dim_noise(21, 53, dtype)
+    expected = pixels + strength * (model.expected(pixels) - pixels)
+    tolerance = strength and (dtype != "float32") / 2 + 1e-5 * WHITE[dtype]
+    assert abs(model.engine(pixels, strength) - expected).max() <= tolerance
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda a: a[::-1],
+        lambda a: a[3:20:2, 5:40],
+        lambda a: a[..., ::-1],
+        lambda a: a.swapaxes(0, 1),
+        lambda a: np.broadcast_to(a[:1], a.shape),
+    ],
+)
+def test_views_equal_their_copies(retrained, view):
+    engine, pixels = retrained("diie").engine, view(dim_noise(30, 50))
+    assert np.array_equal(engine(pixels), engine(pixels.copy()))
+
+
+@pytest.mark.parametrize("name", ["lowlight", "dehazer"])
+def test_the_scene_can_be_read_and_replaced(retrained, name):
+    model, pixels, seen = retrained(name), dim_noise(48, 64), []
+    plain = model.engine(pixels, steer=lambda scene: seen.append(scene) or scene)
+    np.testing.assert_allclose(seen[0], model.outputs(pixels).scene.flatten(), atol=1e-4)
+    assert np.array_equal(plain, model.engine(pixels))
+
+    steered = model.engine(pixels, steer=lambda scene: scene * 0.5 + 0.2)
+    with model.network.steering.register_forward_hook(lambda _, __, scene: scene * 0.5 + 0.2):
+        assert abs(steered - model.expected(pixels)).max() < 0.6
+    assert not np.array_equal(steered, plain)
+
+
+@pytest.mark.parametrize(("name", "output"), [("diie", "increment"), ("dehazer", "transmission")])
+def test_draws_other_outputs(retrained, name, output):
+    model, pixels = retrained(name), dim_noise(33, 47)
+    assert abs(Engine(model.path, output)(pixels) - model.expected(pixels, output)).max() < 0.6
+
+
+@pytest.fixture
+def small_model(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("UNMURK_CACHE", str(tmp_path / "cache"))
+    caplog.set_level(logging.INFO, "unmurk")
+    save_network(Diie(correction=False), tmp_path / "small.onnx", training_data="")
+    return tmp_path / "small.onnx"
+
+
+def test_compiles_once_and_then_starts_light(small_model, caplog):
+    Engine(small_model)
+    assert "Compiling small" in caplog.text
+    script = f"""
+import sys, numpy, unmurk
+unmurk.restore(numpy.zeros((9, 9, 3), "uint8"), model={str(small_model)!r})
+print(*{{"cv2", "numba", "onnx", "torch"}} & set(sys.modules), end="")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == ""
+
+
+def test_does_not_run_code_that_it_cannot_trust(small_model, caplog):
+    expected = Engine(small_model)(dim_noise(9, 9))
+    (entry,) = small_model.parent.glob("cache/engine/*")
+    spoilers = [lambda: entry.write_bytes(entry.read_bytes()[:-100])]
+    if os.name == "posix":
+        spoilers.append(lambda: entry.chmod(0o666))
+    for spoil in spoilers:
+        spoil()
+        caplog.clear()
+        assert np.array_equal(Engine(small_model)(dim_noise(9, 9)), expected)
+        assert "Compiling" in caplog.text
+
+
+def test_runs_with_nowhere_to_write(small_model, caplog):
+    shutil.copy(small_model, small_model.with_name("cache"))  # stops root as well
+    assert Engine(small_model)(dim_noise(9, 9)).any()
+    assert "UNMURK_CACHE" in caplog.text
