@@ -25,7 +25,8 @@ from unmurk.media.video_tracks import Tracks
 if TYPE_CHECKING:
     from unmurk.media.live import LiveReader
 
-H264_OPTIONS = {"preset": "veryfast", "crf": "20"}
+# Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
+H264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
 _VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "28"}
 _LIVE_H264_OPTIONS = {"tune": "zerolatency", "preset": "superfast", "crf": "23"}
 _FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "500000"}
