@@ -111,6 +111,7 @@ def test_every_layout_gives_the_same_box(tmp_path, files):
         (yolo(ROW, "val: gone\nnames: [a]"), "data.yaml: cannot find gone"),
         (yolo(ROW, "val: a\nnames: [a\n"), r"data.yaml, line \d: not valid YAML"),
         ({"data.yaml": YAML, "images/val/a.jpg": PHOTO}, "no .txt labels"),
+        (yolo(ROW, "val: images/val\nnames: [a, '']"), "data.yaml: a class has no name"),
         ({"val.json": coco()}, "cannot find the photo a.jpg"),
         ({"val.json": "{\n]"}, "line 2: not valid JSON"),
         ({"val.json": "[]"}, "not COCO's images"),
@@ -130,7 +131,7 @@ def test_bad_labels_are_named(tmp_path, files, message):
 @pytest.mark.parametrize(
     "files",
     [
-        {"val.json": coco(iscrowd=1), "a.jpg": PHOTO},
+        {"val.json": coco(iscrowd=1.0, image_id=7.0), "a.jpg": PHOTO},
         {"a.xml": voc("<difficult>1</difficult>"), "a.jpg": PHOTO},
     ],
 )

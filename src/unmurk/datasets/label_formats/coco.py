@@ -12,6 +12,8 @@ from unmurk.datasets.label_formats.common import (
     Label,
     LabelledSet,
     Splits,
+    class_name,
+    is_set,
     labelled_photo,
     number,
     portable_path,
@@ -86,10 +88,12 @@ def write(labelled: LabelledSet, path: Path, photo_folder: Path) -> None:
 
 
 def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
-    names = {str(entry["id"]): str(entry["name"]).strip() for entry in content["categories"]}
+    names = {
+        _id(entry["id"]): class_name(entry["name"], str(path)) for entry in content["categories"]
+    }
     class_names = tuple(dict.fromkeys(names.values()))
     class_ids = {key: class_names.index(name) for key, name in names.items()}
-    images = {str(entry["id"]): entry for entry in content["images"]}
+    images = {_id(entry["id"]): entry for entry in content["images"]}
     if len(images) < len(content["images"]) or len(names) < len(content["categories"]):
         raise UnmurkError(f"{path}: two images or two categories share an id")
 
@@ -97,14 +101,14 @@ def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
     for position, entry in enumerate(content.get("annotations") or [], 1):
         where = f"{path}, annotation {position}"
         for key, known in (("image_id", images), ("category_id", names)):
-            if str(entry.get(key)) not in known:
+            if _id(entry.get(key)) not in known:
                 raise UnmurkError(f"{where}: unknown {key} {entry.get(key)}")
-        labels[str(entry["image_id"])].append(
+        labels[_id(entry["image_id"])].append(
             Label(
                 _box(entry, where),
-                class_ids[str(entry["category_id"])],
+                class_ids[_id(entry["category_id"])],
                 where,
-                ignore=any(str(entry.get(k)) in ("1", "True") for k in ("iscrowd", "ignore")),
+                ignore=is_set(entry.get("iscrowd")) or is_set(entry.get("ignore")),
                 area=number(entry.get("area") or 0, where),
             )
         )
@@ -115,6 +119,11 @@ def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
         photo = _find_photo(portable_path(entry["file_name"]), folders, path)
         photos.append(labelled_photo(photo, labels[key], (width, height)))
     return LabelledSet(class_names, photos)
+
+
+def _id(value: object) -> str:
+    """7, 7.0 and "7" are one id."""
+    return str(value).removesuffix(".0")
 
 
 def _box(annotation: dict[str, Any], where: str) -> list[float]:

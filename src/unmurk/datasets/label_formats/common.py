@@ -85,6 +85,17 @@ def number(value: object, where: str) -> float:
     return result
 
 
+def class_name(value: object, where: str) -> str:
+    name = " ".join(str(value).split())
+    if not name or not isinstance(value, str | int):
+        raise UnmurkError(f"{where}: a class has no name")
+    return name
+
+
+def is_set(flag: object) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "true")
+
+
 def labelled_photo(
     path: Path,
     labels: Sequence[Label],

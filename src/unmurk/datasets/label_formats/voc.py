@@ -10,6 +10,8 @@ from unmurk.datasets.label_formats.common import (
     LabelledPhoto,
     LabelledSet,
     Splits,
+    class_name,
+    is_set,
     labelled_photo,
     number,
     portable_path,
@@ -43,8 +45,8 @@ def _read(root: Path, labels: Path, listing: Path | None) -> LabelledSet:
     files = {file.stem: file for file in _xml_files(labels)}
     trees = {stem: _parse(file) for stem, file in files.items()}
     # Taken from every file, so that all splits number their classes alike.
-    names = {_name(entry) for tree in trees.values() for entry in tree.findall("object")}
-    class_names = tuple(sorted(names - {""}))
+    names = {_name(entry, files[stem]) for stem in trees for entry in trees[stem].findall("object")}
+    class_names = tuple(sorted(names))
 
     stems = list(files)
     if listing:
@@ -77,8 +79,8 @@ def _parse(path: Path) -> ElementTree.Element:
     return tree
 
 
-def _name(entry: ElementTree.Element) -> str:
-    return (entry.findtext("name") or "").strip()
+def _name(entry: ElementTree.Element, path: Path) -> str:
+    return class_name(entry.findtext("name"), str(path))
 
 
 def _labelled_photo(
@@ -88,11 +90,11 @@ def _labelled_photo(
     for position, entry in enumerate(tree.findall("object"), 1):
         where = f"{path}, object {position}"
         corners = [entry.findtext(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")]
-        if not _name(entry) or None in corners:
-            raise UnmurkError(f"{where}: needs a <name> and a <bndbox> with four sides")
-        difficult = (entry.findtext("difficult") or "").strip().lower() in ("1", "true")
+        if None in corners:
+            raise UnmurkError(f"{where}: needs a <bndbox> with four sides")
+        difficult = is_set(entry.findtext("difficult"))
         box = [number(value, where) for value in corners]
-        labels.append(Label(box, class_names.index(_name(entry)), where, difficult))
+        labels.append(Label(box, class_names.index(_name(entry, path)), where, difficult))
     width, height = (
         number(tree.findtext(f"size/{k}") or 0, str(path)) for k in ("width", "height")
     )

@@ -12,6 +12,7 @@ from unmurk.datasets.label_formats.common import (
     Label,
     LabelledSet,
     Splits,
+    class_name,
     labelled_photo,
     number,
     portable_path,
@@ -33,7 +34,8 @@ def find_splits(folder: Path) -> Splits:
             return splits_in_yaml(folder / name)
     for name in _CLASS_LISTS:
         if (folder / name).is_file():
-            class_names = tuple(line for _, line in read_lines(folder / name))
+            lines = [line for _, line in read_lines(folder / name)] or [""]
+            class_names = tuple(class_name(line, str(folder / name)) for line in lines)
             parts = {
                 split_name(part): [folder / place]
                 for part in ("train", "val", "valid", "test")
@@ -51,7 +53,9 @@ def splits_in_yaml(path: Path) -> Splits:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise UnmurkError(f"{where}: not valid YAML") from error
+        raise UnmurkError(
+            f"{where}: not valid YAML: {getattr(error, 'problem', 'not text')}"
+        ) from error
     if not isinstance(settings, dict):
         raise UnmurkError(f"{path}: expected the keys 'names', 'train' and 'val'")
     class_names = _class_names(settings, path)
@@ -81,7 +85,7 @@ def _class_names(settings: dict[str, Any], path: Path) -> tuple[str, ...]:
         raise UnmurkError(f"{path}: 'names' must list the classes")
     if settings.get("nc") and number(settings["nc"], f"{path}, nc") != len(names):
         raise UnmurkError(f"{path}: 'nc' is {settings['nc']}, but 'names' lists {len(names)}")
-    return tuple(name.strip() for name in names)
+    return tuple(class_name(name, str(path)) for name in names)
 
 
 def _locate(entry: str, root: str, description: Path) -> Path:
