@@ -1,11 +1,11 @@
 """Synthetic darkness: what a camera would have recorded of the same scene with far less light."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from unmurk.datasets.dice import Array, Dice, NumpyDice
+from unmurk.datasets.haze import swell
 from unmurk.datasets.jpeg import compress
 from unmurk.media.arrays import Pixels, full_scale
 
@@ -68,7 +68,7 @@ def darken(
     clipped = ((clear.mean(axis=1, keepdims=True) - 0.85) / 0.15).clip(0, 1) ** 2
     exposure = clipped * lost * dice.uniform(-0.2, 1, each).clip(0, 1) - lost
     if unevenness:
-        exposure = exposure + unevenness * _waves(dice, clear.shape)
+        exposure = exposure + unevenness * swell(clear, dice, cycles=1)
     white_balance = 1 + 0.025 * dice.normal((count, 3, 1, 1))
     light = curve.to_light(clear) * dice.xp.exp2(exposure) * white_balance
     return _record(light, curve, dice, noise=noise, jpeg=jpeg)
@@ -116,17 +116,6 @@ def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: f
         compressed = compress(pixels, dice.uniform(0.08, 0.65, each), dice)
         pixels = dice.xp.where(dice.uniform(0, 1, each) < jpeg, compressed, pixels)
     return (pixels.clip(0, 1) * 255).round() / 255
-
-
-def _waves(dice: Dice, shape: tuple[int, ...]) -> Array:
-    """A smooth random field [N,1,H,W] within -1..1."""
-    count, _, height, width = shape
-
-    def wave(position: Array) -> Array:
-        each = (count, 1, 1, 1)
-        return dice.xp.sin(position * dice.uniform(1, 6, each) + dice.uniform(0, math.tau, each))
-
-    return (wave(dice.ramp(height)[:, None]) + wave(dice.ramp(width))) / 2
 
 
 def _grain(dice: Dice, shape: tuple[int, ...]) -> Array:

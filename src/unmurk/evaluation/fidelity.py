@@ -40,7 +40,7 @@ def _plane_ssim(x: NDArray[np.floating], y: NDArray[np.floating]) -> float:
 
     def local_mean(plane: NDArray[np.floating]) -> NDArray[np.floating]:
         blurred = cv2.GaussianBlur(plane, (SSIM_WINDOW, SSIM_WINDOW), SSIM_SIGMA)
-        return np.asarray(blurred)[margin:-margin, margin:-margin]
+        return np.asarray(blurred, np.float64)[margin:-margin, margin:-margin]
 
     return float(similarity_map(x, y, local_mean).mean())
 

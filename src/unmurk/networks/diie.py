@@ -28,7 +28,7 @@ class ResBlock(nn.Sequential):
         super().__init__(_conv(), nn.LeakyReLU(SLOPE), _conv())
 
     def forward(self, features: Tensor) -> Tensor:
-        residual: Tensor = super().forward(features)
+        residual: Tensor = super().forward(features)  # type: ignore[no-untyped-call]
         return features + residual
 
 

@@ -68,7 +68,7 @@ class TestSet:
 
 
 def model_file(model: str) -> Path | None:
-    return None if model in BASELINES else choose_model(model, "cpu").path
+    return None if model in BASELINES else choose_model(model).path
 
 
 def score(task: TaskName, model: str, test: TestSet, how: Scoring, device: Device) -> Scores:

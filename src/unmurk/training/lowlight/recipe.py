@@ -40,7 +40,5 @@ class LowlightRecipe(Recipe):
             raise UsageError(f"crop must be a multiple of 8 and at least 16, not {self.crop}")
         if min(self.loss_weights.values(), default=0) <= 0:
             raise UsageError("loss weights cannot be negative, and one must be above 0")
-        if self.architecture != "diie" and (self.separate or not self.correction):
-            raise UsageError("separate and correction are settings of architecture = 'diie'")
         if self.separate and not self.correction:
             raise UsageError("separate needs correction = true: there is no CM to train")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from unmurk.datasets.darkness import darken
 from unmurk.datasets.dice import NumpyDice
 from unmurk.datasets.pairs import Pair, find_pairs, hold_out, pairs_to_score, read_pair
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.evaluation.fidelity import SSIM_WINDOW
 from unmurk.media.arrays import Rgb8, to_uint8
 from unmurk.media.photos import list_photos
 from unmurk.networks.diie import Diie
@@ -23,6 +25,7 @@ from unmurk.training.paired_validation import validate_pairs
 from unmurk.training.task import Objective, Task
 
 _LARGEST_WINDOW = 768  # of a pair held in memory
+_LARGEST_VALIDATION_WINDOW = 1024
 _MOST_VALIDATION_PAIRS = 100  # of each set
 _MOST_VALIDATION_PHOTOS = 32
 
@@ -131,20 +134,20 @@ class LowlightTask(Task[LowlightRecipe]):
 
 
 def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
-    network: Lowlight | Diie = (
-        Diie(correction=recipe.correction)
-        if recipe.architecture == "diie"
-        else Lowlight(spares_bright=recipe.spares_bright, fine=recipe.fine, coarse=recipe.coarse)
-    )
-    if recipe.start_from:
-        start = load_network(find_model(recipe.start_from))
-        try:
-            network.load_state_dict(start.state_dict())
-        except RuntimeError as error:
-            raise UsageError(
-                f"{recipe.start_from}: a '{start.architecture}' network, which does not fit this "
-                f"recipe's '{recipe.architecture}'; choose a recipe for it"
-            ) from error
+    """A model to start from keeps its architecture, whatever the recipe names."""
+    start = load_network(find_model(recipe.start_from)) if recipe.start_from else None
+    if not isinstance(start, Lowlight | Diie | None):
+        raise UsageError(f"{recipe.start_from}: not a low-light model")
+    network: Lowlight | Diie
+    if (start.architecture if start else recipe.architecture) == "diie":
+        network = Diie(correction=recipe.correction)
+    elif recipe.separate or not recipe.correction:
+        raise UsageError("separate and correction are settings of the 'diie' architecture")
+    else:
+        widths = start.settings if start else {"fine": recipe.fine, "coarse": recipe.coarse}
+        network = Lowlight(**widths | {"spares_bright": recipe.spares_bright})
+    if start:
+        network.load_state_dict(start.state_dict(), strict=False)  # One of them may have no CM.
     return network
 
 
@@ -164,7 +167,13 @@ def _gather(data: Sequence[Path], share: float) -> tuple[list[Pair], list[Pair],
 
 
 def _read_checks(pairs: list[Pair]) -> list[tuple[Rgb8, Rgb8]]:
-    return [read_pair(pair) for pair in pairs[:: -(-len(pairs) // _MOST_VALIDATION_PAIRS)]]
+    checks = []
+    for pair in pairs[:: -(-len(pairs) // _MOST_VALIDATION_PAIRS)]:
+        both = np.dstack(read_pair(pair))
+        height, width = np.clip(both.shape[:2], SSIM_WINDOW, _LARGEST_VALIDATION_WINDOW)
+        both = examples.window(both, (height, width), 0)
+        checks.append((both[..., :3].copy(), both[..., 3:].copy()))
+    return checks
 
 
 def _darkened(path: Path, seed: int) -> tuple[Rgb8, Rgb8]:

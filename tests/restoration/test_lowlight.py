@@ -1,0 +1,92 @@
+"""What the shipped low-light models promise, on photos that they were not trained on."""
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+
+import unmurk
+from unmurk.datasets.darkness import darken_photo
+from unmurk.evaluation.cost import multiply_adds, parameter_count
+from unmurk.evaluation.fidelity import psnr
+from unmurk.restoration import lmcv
+from unmurk.runtime.catalog import find_model
+
+
+def brighten(photo):
+    return unmurk.restore(photo, model="lowlight")
+
+
+def dark(photo, stops=4.0, noise=1.0):
+    return darken_photo(photo, [0], stops=(stops, stops), noise=noise)
+
+
+@pytest.mark.parametrize("model", ["lowlight", "lowlight-lol", "diie", "lmcv"])
+def test_every_model_brings_a_dark_photo_much_closer(model):
+    photo = data.astronaut()
+    night = dark(photo, 5)
+    assert psnr(unmurk.restore(night, model=model), photo) > psnr(night, photo) + 5
+
+
+def test_sizes():
+    assert parameter_count(find_model("lowlight")) <= 5000
+    assert parameter_count(find_model("diie")) == pytest.approx(4700, abs=50)
+    assert multiply_adds(find_model("diie"), 400, 600) == pytest.approx(0.5e9, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "immunohistochemistry"])
+def test_a_well_exposed_photo_is_not_changed(name):
+    photo = getattr(data, name)()
+    assert np.array_equal(brighten(photo), photo)
+
+
+def test_any_exposure_comes_out_about_as_bright_and_without_a_jump():
+    photo = data.coffee()[::2, ::2]
+    means = [brighten(dark(photo, stops, 0.2)).mean() / 255 for stops in np.arange(0, 6.1, 0.25)]
+    assert 0.27 < min(means) <= max(means) < 0.55
+    assert np.abs(np.diff(means)).max() < 0.08
+
+
+def test_a_lit_window_keeps_its_detail():
+    night = dark(data.chelsea())
+    night[40:100, 40:100] = 170
+    night[40:100, 70:100] = 230
+    result = brighten(night).astype(float)
+    assert result[50:90, 80:95].mean() - result[50:90, 45:60].mean() > 3
+
+
+def test_noise_is_removed_not_amplified():
+    clean, noisy = dark(data.chelsea(), 5, 0), dark(data.chelsea(), 5, 6)
+    result = brighten(noisy)
+    plain = (noisy * (result.mean() / noisy.mean())).clip(0, 255).astype(np.uint8)
+    assert psnr(result, brighten(clean)) > psnr(plain, brighten(clean)) + 3
+
+
+def test_a_black_frame_stays_black():
+    assert brighten(np.zeros((64, 64, 3), np.uint8)).max() < 16
+
+
+def test_resolution_hardly_matters():
+    small = dark(data.coffee()[::2, ::2], noise=0.2)
+    large = brighten(cv2.resize(small, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC))
+    shrunk = cv2.resize(large, small.shape[1::-1], interpolation=cv2.INTER_AREA)
+    assert psnr(shrunk, brighten(small)) > 27
+
+
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint8, 255), (np.uint16, 65535), (np.float32, 1)])
+def test_lmcv_inverts_its_model(dtype, white):
+    scene = np.random.default_rng(0).random((160, 400, 3))
+    scene[::5, ::5] = 1  # The prior holds exactly, but for a black patch that shows the light A.
+    scene[:40, :40] = 0.02
+    light, transmission = 0.02, 0.3
+    result = lmcv.restore(
+        ((scene * transmission + light * (1 - transmission)) * white).astype(dtype)
+    )
+    assert result.restored.dtype == dtype
+    np.testing.assert_allclose(result.transmission[:, 200:], transmission, atol=0.01)
+    np.testing.assert_allclose(result.restored[:, 200:] / white, scene[:, 200:], atol=0.02)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_lmcv_leaves_a_blank_pixel(level):
+    assert (lmcv.restore(np.full((1, 1, 3), level, np.uint8)).restored == level).all()
