@@ -25,7 +25,7 @@ class DetectRecipe(Recipe):
     distribution_weight: float = 1.5
     auxiliary_weight: float = 0.25  # of PGI's branch; 0 leaves it out
     teacher: str = ""  # a vision transformer, by hub name or folder, whose features to imitate
-    teacher_weight: float = 6
+    teacher_weight: float = 12
     teacher_share: float = 0.5  # of each batch
 
     size: int = 640  # the long side of a photo before zooming, and in validation
