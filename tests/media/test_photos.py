@@ -65,6 +65,23 @@ def test_photos_come_upright_and_keep_their_metadata(tmp_path, suffix, orientati
     assert_has_camera_metadata(copy)
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True, "subsampling": 0}])
+def test_large_jpegs_are_read_and_written_as_pillow_would(tmp_path, options):
+    source, copy = tmp_path / "a.jpg", tmp_path / "b.jpg"
+    image = Image.fromarray(gradient()).resize((1801, 1201))
+    image.save(source, exif=camera_exif(6), icc_profile=SRGB, dpi=(300, 300), **options)
+    with Image.open(source) as image:
+        assert np.array_equal(read_rgb(source), ImageOps.exif_transpose(image))
+    write_photo(copy, read_photo(source))
+    assert_has_camera_metadata(copy)
+    with Image.open(copy) as image:
+        assert image.info["dpi"] == (300, 300)
+        assert error(np.asarray(image), read_rgb(source)) < 0.5
+    source.write_bytes(source.read_bytes()[:-5000])
+    with pytest.raises(UnmurkError, match="damaged"):
+        read_photo(source)
+
+
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_deep_photos_come_upright(tmp_path, suffix, orientation):

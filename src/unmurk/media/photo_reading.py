@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageFile
 from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels, channel_count, pixels_of_pil, turn_upright
 from unmurk.media.formats import RAW_SUFFIXES, first_bytes, photo_format
+from unmurk.media.large_jpeg import LARGE_PIXELS, decode_large_jpeg
 from unmurk.media.photo_record import MAX_PIXELS, Photo
 
 _PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "TIFF": "Tiff"}
@@ -96,6 +97,9 @@ def _decode_with_pillow(
 
 
 def _page(path: Path, image: Image.Image, *, is_last: bool) -> Pixels:
+    is_large_jpeg = image.format in ("JPEG", "MPO") and image.width * image.height >= LARGE_PIXELS
+    if is_large_jpeg and image.mode == "RGB" and (pixels := decode_large_jpeg(path)) is not None:
+        return turn_upright(pixels, _orientation(image))
     image.load()  # A TIFF turns itself upright here, and drops the tag.
     if (turn := _TURNS.get(_orientation(image))) is not None:
         stored, image = image, image.transpose(turn)

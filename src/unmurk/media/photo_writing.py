@@ -16,6 +16,7 @@ from unmurk.media.arrays import (
     has_alpha,
     to_uint8,
 )
+from unmurk.media.large_jpeg import LARGE_PIXELS, encode_large_jpeg
 from unmurk.media.photo_reading import swap_red_and_blue
 from unmurk.media.photo_record import Photo
 
@@ -71,6 +72,9 @@ def encode(photo: Photo, path: Path) -> None:
         _encode_heif(photo, path)
     elif photo.pixels.dtype != np.uint8:
         _encode_deep(photo, path)
+    elif _is_large_rgb_jpeg(photo):
+        pixels = np.ascontiguousarray(photo.pixels)
+        encode_large_jpeg(pixels, path, _metadata(photo) | _pillow_options(photo))
     else:
         first, *others = (_pil_image(photo, page) for page in photo.pages)
         options = _metadata(photo) | _pillow_options(photo)
@@ -80,6 +84,11 @@ def encode(photo: Photo, path: Path) -> None:
             if photo.loop is not None or photo.format != "GIF":  # A GIF without it plays once.
                 options["loop"] = 1 if photo.loop is None else photo.loop
         first.save(path, photo.format, **options)
+
+
+def _is_large_rgb_jpeg(photo: Photo) -> bool:
+    is_rgb = channel_count(photo.pixels) == 3 and not photo.cmyk
+    return photo.format == "JPEG" and is_rgb and photo.pixels.size >= 3 * LARGE_PIXELS
 
 
 def _pil_image(photo: Photo, page: Pixels) -> Image.Image:
