@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unmurk.datasets.darkness import darken
+from unmurk.datasets.haze import swell
 from unmurk.datasets.pairs import Pair, read_pair
 from unmurk.media.photos import read_rgb
 from unmurk.networks.lowlight import measure
@@ -90,6 +91,21 @@ def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
         shortfall = (goal + 1e-4) / (mean(lift(sample, gain)) + 1e-4)
         gain = (gain * shortfall**1.6).clamp(0.4, HIGHEST_GAIN)
     return lift(photos, gain), gain
+
+
+def light_as_night(photos: Tensor, dice: TorchDice) -> Tensor:
+    """Day photos made to look like night: pools of tinted light, lamps, and deep shadow between."""
+    each = (len(photos), 1, 1, 1)
+    grey = photos.mean(1, keepdim=True)
+    pools = swell(photos, dice, cycles=1.5)
+    pools = (pools - pools.amax((2, 3), keepdim=True)) * dice.uniform(0, 6, each)
+    contrast = (grey + 0.01) ** dice.uniform(0, 1.2, each)
+    warmth = (1 - 2 * dice.ramp(3)).view(3, 1, 1) * dice.uniform(-0.6, 0.9, each) ** 3
+    tint = warmth + 0.08 * dice.normal((len(photos), 3, 1, 1))
+    lit = photos * contrast * (pools + tint + dice.uniform(-0.6, 0.2, each)).exp()
+    lamps = ((grey - 0.85) / 0.15).clamp(0, 1) ** 2 * dice.chance(0.6, each)
+    glow = 0.05 * dice.uniform(-0.8, 1, each) ** 3  # Below 0, it crushes the shadows instead.
+    return (lit.lerp(photos, lamps) + glow).clamp(0, 1)
 
 
 def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ class LowlightRecipe(Recipe):
     separate: bool = False  # diie: TEM learns from J alone, and CM sends it no gradient
     crop: int = 128
     pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
+    night_share: float = 0.25  # of the unpaired photos, which are first lit as if by night
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
     statistics_noise: float = 0.03  # lowlight: keeps the meter from learning pairs by heart
@@ -35,7 +36,7 @@ class LowlightRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_share("pair_share", "hold_out")
+        self.require_share("pair_share", "night_share", "hold_out")
         if self.crop < 16 or self.crop % 8:
             raise UsageError(f"crop must be a multiple of 8 and at least 16, not {self.crop}")
         if min(self.loss_weights.values(), default=0) <= 0:

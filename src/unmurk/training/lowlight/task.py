@@ -111,6 +111,8 @@ class LowlightTask(Task[LowlightRecipe]):
             parts.append((dark, reference, statistics + jitter))
         if count := recipe.batch_size - self._pairs_per_batch:
             photos = examples.random_crops(self._photos, self._photos.pick(count), recipe.crop)
+            nights = round(recipe.night_share * count)
+            photos[:nights] = examples.light_as_night(photos[:nights], self.dice)
             dark, reference = examples.synthetic_pairs(photos, self.dice)
             parts.append((dark, reference, measure(dark)))
         dark, reference, statistics = map(torch.cat, zip(*parts, strict=True))
