@@ -3,7 +3,7 @@
 python benchmarks/pipeline.py STUDY INPUT
 
 start    a dark photo    the whole command, and its peak memory at 24 megapixels
-folder   a dark photo    12-megapixel JPEGs, against only decoding and encoding them
+folder   dark photos     12-megapixel JPEGs, against only decoding and encoding them
 video    a 1080p clip    restoring, against ffmpeg transcoding with the same settings
 detect   a 1080p clip    JSON lines, against the detector on frames held in memory
 memory   a clip          peak memory at its length and at ten times that
@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import av
@@ -28,8 +28,9 @@ import numpy as np
 from PIL import Image
 
 import unmurk
+from unmurk.media.photos import list_photos
 from unmurk.media.video_writing import H264_OPTIONS
-from unmurk.pipeline.threads import core_count
+from unmurk.runtime.fused.threads import core_count
 
 UNMURK = [sys.executable, "-m", "unmurk"]
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]
@@ -80,10 +81,15 @@ def start(photo: str, work: Path) -> None:
     print(f"24 megapixels: {peak_megabytes(*restore, work / 'large.jpg'):.0f} MB")
 
 
-def folder(photo: str, work: Path, count: int = 24) -> None:
+def folder(tiles: str, work: Path, count: int = 48) -> None:
+    """Each is a mosaic of the folder's photos at their own scale, so it has real detail and noise."""
     photos = [work / "in" / f"{number}.jpg" for number in range(count)]
     photos[0].parent.mkdir()
-    enlarged(photo, 4000, 3000).save(photos[0], quality=92)
+    mosaic, sources = Image.new("RGB", (4000, 3000)), cycle(list_photos(tiles))
+    for corner in product(range(0, 4000, 400), range(0, 3000, 300)):
+        mosaic.paste(Image.open(next(sources)).convert("RGB"), corner)
+    mosaic.save(photos[0], quality=95)
+    print(f"{photos[0].stat().st_size / 1e6:.1f} MB each, {unmurk.assess(np.asarray(mosaic))}")
     for path in photos[1:]:
         os.link(photos[0], path)
 

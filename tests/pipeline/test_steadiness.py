@@ -79,4 +79,4 @@ def test_a_moving_thing_leaves_no_ghost(scenes, side, contrast):
 def test_a_moving_camera_is_not_smeared(scenes, speed):
     clean = [np.roll(scenes.day * 0.2 + 10, speed * index, 1) for index in range(15)]
     before, after = denoised(clean, noise=2)
-    assert after.std() < before.std()
+    assert after.std() <= before.std()

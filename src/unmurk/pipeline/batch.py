@@ -11,7 +11,8 @@ from itertools import groupby
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job, Outputs
 from unmurk.pipeline.results import Models, Outcome
-from unmurk.pipeline.threads import core_count, in_parallel
+from unmurk.pipeline.threads import in_parallel
+from unmurk.runtime.fused.threads import core_count
 
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]
 """Yields an outcome for each job: `run_here` with its models, or a cluster's like of it."""

@@ -1,6 +1,5 @@
 """Letting the stages of the pipeline work at the same time, with a bounded amount in between."""
 
-import os
 import queue
 import threading
 from collections import deque
@@ -11,10 +10,6 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item, None, None]:

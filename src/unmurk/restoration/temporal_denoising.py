@@ -40,10 +40,10 @@ class TemporalDenoiser:
         live = roughness[::2, ::2] > 0.1 * _LEVEL
         if not live.any():
             live[:] = True
-        noise = min(_low(change[::2, ::2][live]), 1.2 * _low(roughness[::2, ::2][live]))
+        noise = min(_low(change[::2, ::2][live]), 1.5 * _low(roughness[::2, ::2][live]))
         noise = max(noise, 0.3 * _LEVEL)
         # A block's mean is far steadier than its pixels, so it gives faint movement away.
-        steadiness = np.clip(4 * _low(shift[::2, ::2][live]), 0.15 * noise, 0.45 * noise)
+        steadiness = np.clip(4 * _low(shift[::2, ::2][live]), 0.2 * noise, 0.5 * noise)
         still = np.minimum((2.2 - change / noise) / 0.7, (3 - shift / steadiness) / 1.2)
         still = cv2.erode(still.clip(0, 1).astype(f32), np.ones((3, 3), np.uint8))
         self._kept = np.minimum(1 / (2 - self._kept), _MOST_KEPT) * still
@@ -59,30 +59,29 @@ def _low(values: Pixels) -> float:
 
 @compiled
 def _measure_blocks(rows: Pixels, unit: int, history: Pixels, measures: Pixels) -> None:
-    """For each block: the change of its mean, its mean change, and its mean curvature."""
-    length, span, scale = rows.shape[1], 3 * BLOCK, i32(unit)
-    sums = np.empty((3, length), i32)
+    """From every other row of each block: its mean's change, its mean change and its curvature."""
+    span, scale = 3 * BLOCK, i32(unit)
+    sums = np.empty((3, rows.shape[1]), i32)
     signed, absolute, curved = sums[0], sums[1], sums[2]
     for block_row in range(measures.shape[1]):
-        sums[:] = 0
-        top = block_row * BLOCK
-        for y in range(top, top + BLOCK):
-            row, past = rows[y], history[y]
-            for x in range(length):
-                difference = i32(row[x] * scale - past[x])
-                signed[x] += difference
-                absolute[x] += abs(difference)
-        # Rows apart, since compression makes neighbours' noise alike.
-        for y in (top, top + 1):
-            above, middle, below = rows[y], rows[y + 3], rows[y + 6]
-            for x in range(length):
-                curved[x] += abs(i32(i32(above[x]) + i32(below[x]) - 2 * i32(middle[x]))) * scale
-        for kind, count in enumerate((BLOCK * span, BLOCK * span, 2 * 2 * span)):
-            for column in range(measures.shape[2]):
+        y = block_row * BLOCK
+        a, b, c, d = rows[y], rows[y + 2], rows[y + 4], rows[y + 6]
+        old_a, old_b, old_c, old_d = history[y], history[y + 2], history[y + 4], history[y + 6]
+        for x in range(len(a)):
+            first, second = i32(a[x] * scale - old_a[x]), i32(b[x] * scale - old_b[x])
+            third, fourth = i32(c[x] * scale - old_c[x]), i32(d[x] * scale - old_d[x])
+            signed[x] = first + second + third + fourth
+            absolute[x] = i32(abs(first)) + i32(abs(second)) + i32(abs(third)) + i32(abs(fourth))
+        for x in range(len(a)):
+            # Scaled to match the mean change where both are noise alone.
+            curved[x] = 2 * scale * i32(abs(i32(i32(a[x]) - i32(b[x]) - i32(c[x]) + i32(d[x]))))
+        for kind in range(3):
+            values, totals = sums[kind], measures[kind, block_row]
+            for column in range(len(totals)):
                 total = i32(0)
                 for x in range(span):
-                    total = i32(total + sums[kind, np.uint32(column * span + x)])
-                measures[kind, block_row, column] = abs(total) / count
+                    total = i32(total + values[np.uint64(column * span + x)])
+                totals[column] = f32(abs(total)) * f32(1 / (4 * span))
 
 
 @compiled
