@@ -8,6 +8,8 @@ from unmurk.errors import UnmurkError, UsageError
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
     from unmurk.detection.detector import Detector, detect
+    from unmurk.detection.drawing import draw
+    from unmurk.detection.tracking import Tracker
     from unmurk.pipeline.api import detect_files, detect_frames, restore_files, restore_frames
     from unmurk.pipeline.results import Outcome, Result
     from unmurk.restoration.condition import Condition, assess
@@ -20,12 +22,14 @@ __all__ = [
     "Outcome",
     "Restorer",
     "Result",
+    "Tracker",
     "UnmurkError",
     "UsageError",
     "assess",
     "detect",
     "detect_files",
     "detect_frames",
+    "draw",
     "restore",
     "restore_files",
     "restore_frames",
@@ -35,6 +39,8 @@ __all__ = [
 _NAMES_IN_MODULE = {
     "detection.detections": ("Detections",),
     "detection.detector": ("Detector", "detect"),
+    "detection.drawing": ("draw",),
+    "detection.tracking": ("Tracker",),
     "pipeline.api": ("detect_files", "detect_frames", "restore_files", "restore_frames"),
     "pipeline.results": ("Outcome", "Result"),
     "restoration.condition": ("Condition", "assess"),
