@@ -139,6 +139,17 @@ def test_foreign_models(tmp_path, caplog, body, size, expected, message):
     assert message in caplog.text and bool(message) == bool(caplog.text)
 
 
+def test_a_foreign_model_with_weights_beside_it(tmp_path):
+    model = onnx.load(foreign(tmp_path / "split.onnx", "y = Mul(x, gain)", "8,8"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([3]), "gain"))
+    onnx.save(model, tmp_path / "split.onnx", save_as_external_data=True, size_threshold=0)
+    assert np.array_equal(unmurk.restore(DARK, model=tmp_path / "split.onnx"), DARK * 3)
+    (tmp_path / "moved").mkdir()
+    moved = (tmp_path / "split.onnx").rename(tmp_path / "moved" / "split.onnx")
+    with pytest.raises(UnmurkError, match="weights is missing"):
+        unmurk.restore(DARK, model=moved)
+
+
 def test_a_wide_model_sees_a_smaller_copy_of_a_huge_photo(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(unfused, "MOST_GENERAL_PIXELS", 2000)
     result = unmurk.restore(DARK, model=foreign(tmp_path / "wide.onnx", "y = Sin(x)"))

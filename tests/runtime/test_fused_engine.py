@@ -15,6 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from unmurk.errors import UnmurkError
 from unmurk.networks.dehazer import Dehazer
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight
@@ -113,6 +114,11 @@ def test_compiles_for_arm(retrained):
     roots = import_graph(read_model(retrained("lowlight").path), None)
     elf_machine = compile_planes(roots, 8, processor).code[18]
     assert elf_machine == 183  # EM_AARCH64
+
+
+def test_refuses_a_strip_too_long_for_its_rings(retrained):
+    with pytest.raises(UnmurkError, match="at most 131,072 pixels"):
+        retrained("diie").engine(np.zeros((1, 2**17 + 1, 3), np.uint8))
 
 
 def test_callers_may_share_an_engine(retrained):

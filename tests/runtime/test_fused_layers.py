@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from unmurk.networks.storage import save_network
+from unmurk.runtime.fused import engine as engine_module
 from unmurk.runtime.fused.engine import Engine
 from unmurk.runtime.fused.program import Unsupported
 
@@ -133,6 +134,15 @@ GRAPHS = {
         lambda x: torch.where((x > 0.3) & ~(x >= 0.8), -x + 1, (x - 0.5).abs().clamp(max=0.4))
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def poisoned_memory(monkeypatch):
+    """Using a value that was never written then shows in the result."""
+    allocate = engine_module._aligned_floats
+    monkeypatch.setattr(
+        engine_module, "_aligned_floats", lambda n: (a := allocate(n), a.fill(1e20))[0]
+    )
 
 
 def check(network, folder, sizes):

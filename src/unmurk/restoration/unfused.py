@@ -58,7 +58,7 @@ class GeneralModel:
             self._session, self._multiple, self._fixed_size = open_session(path), 1, declared
             if not declared or not self._takes(self._session, declared):
                 raise UnmurkError(
-                    f"{path}: not a restorer: it must turn a [1,3,H,W] picture into another"
+                    f"{path}: not a restorer: it must turn a float32 [1,3,H,W] picture into another"
                 ) from None
 
     def restore(self, pixels: Pixels, strength: float, steer: object) -> Pixels:

@@ -66,11 +66,19 @@ def read_info(path: Path) -> ModelInfo | None:
 
 
 def read_model(path: Path) -> "onnx.ModelProto":
-    return parse_model(read_bytes(path), path)
+    """The whole graph, with any weights that it keeps in files beside it."""
+    import onnx
+
+    model = parse_model(read_bytes(path), path)
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise UnmurkError(f"{path}: a file of its weights is missing or damaged") from error
+    return model
 
 
 def parse_model(content: bytes, path: Path) -> "onnx.ModelProto":
-    """The whole graph. Weights in other files are never followed."""
+    """The graph in `content`, and nothing from other files."""
     import onnx
     from google.protobuf.message import DecodeError
 

@@ -1,46 +1,31 @@
 """Running a restorer's graph as fused machine code."""
 
-import collections
-import contextlib
 import functools
-import itertools
 import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.errors import UnmurkError
 from unmurk.runtime import code_cache
 from unmurk.runtime.fused import machine
-from unmurk.runtime.fused.program import MARGIN, PIXEL_TYPES, POINT, Job, Pass, Place, Program
-from unmurk.runtime.fused.threads import core_count, run_together
+from unmurk.runtime.fused.plan import Band, make_plan
+from unmurk.runtime.fused.program import MARGIN, PIXEL_TYPES, Job, Program
+from unmurk.runtime.fused.threads import core_count, share
 from unmurk.runtime.model_file import parse_model, read_bytes, read_info
 
 Scene = NDArray[np.float32]
-Band = tuple[int, int]
 
-# Operations that take about as long as waking a thread.
-_LEAST_SHARED_WORK = 1e6
-# More bands than threads even out their speeds, while the overlap stays a small part of a band.
-_MOST_BANDS_PER_THREAD = 8
-_ROWS_PER_OVERLAP = 25
+MOST_SIDE = 2**17
+# Each needs its own rings, and beyond this they only queue for memory.
+_MOST_THREADS = 16
 
 _compiling = threading.Lock()
 _log = logging.getLogger("unmurk")
-
-
-class _Plan(NamedTuple):
-    """What depends only on the photo's size."""
-
-    job: NDArray[np.int64]
-    kept_floats: int
-    zero_floats: int
-    ring_floats: int
-    scene_offsets: NDArray[np.intp]
-    bands: list[list[Band]]
 
 
 class Engine:
@@ -60,11 +45,13 @@ class Engine:
         threads: int | None = None,
         processor: machine.Processor | None = None,
     ) -> None:
-        self._threads = threads or core_count()
+        self._threads = threads or min(core_count(), _MOST_THREADS)
         with _compiling:
             self._program = _load_or_compile(path, output, keep_colour, processor or machine.host())
             self._code = machine.LoadedCode(self._program.code, len(self._program.passes))
-        self._plan = functools.lru_cache(16)(functools.partial(_plan, self._program, self._threads))
+        self._plan = functools.lru_cache(16)(
+            functools.partial(make_plan, self._program, self._threads)
+        )
 
     def __call__(
         self,
@@ -78,6 +65,8 @@ class Engine:
         """
         if pixels.shape[2:] != (3,) or not pixels.size or pixels.dtype not in PIXEL_TYPES:
             raise ValueError(f"cannot restore {pixels.dtype} pixels of shape {pixels.shape}")
+        if max(pixels.shape) > MOST_SIDE:
+            raise UnmurkError(f"a picture may be at most {MOST_SIDE:,} pixels high or wide")
         if pixels.strides[1:] != (3 * pixels.itemsize, pixels.itemsize):
             pixels = pixels.copy(order="C")
         plan = self._plan(*pixels.shape[:2])
@@ -91,21 +80,16 @@ class Engine:
         job[Job.PIXEL_TYPE] = PIXEL_TYPES.index(pixels.dtype.name)
         job[Job.KEPT] = arena[MARGIN:].ctypes.data
         job[Job.STRENGTH :].view(np.float32)[0] = strength
-        job_address, rings = job.ctypes.data, arena[plan.kept_floats :].ctypes.data
+        job_address, first_ring = job.ctypes.data, arena[plan.kept_floats :].ctypes.data
+        # A helper thread holds these, so that they outlive a caller that is interrupted.
+        memory = (pixels, result, arena, job, self._code)
 
-        def work(run: machine.PassFunction, bands: collections.deque[Band], *rest: Any) -> None:
-            with contextlib.suppress(IndexError):
-                while True:
-                    run(job_address, rings + 4 * plan.ring_floats * rest[-1], *bands.popleft())
+        def run(number: int, worker: int, band: Band, _held: object = memory) -> None:
+            rings = first_ring + worker * plan.ring_floats * arena.itemsize
+            self._code.passes[number](job_address, rings, *band)
 
-        # A helper holds these, so that they outlive a caller that is interrupted.
-        memory = (pixels, result, arena, job)
-        for number, (run, bands) in enumerate(zip(self._code.passes, plan.bands, strict=True)):
-            if len(bands) == 1:
-                run(job_address, rings, *bands[0])
-            else:
-                shared = functools.partial(work, run, collections.deque(bands), memory, self._code)
-                run_together(shared, min(self._threads, len(bands)))
+        for number, bands in enumerate(plan.bands):
+            share(functools.partial(run, number), bands, self._threads)
             if steer and number == self._program.scene_pass:
                 arena[plan.scene_offsets] = np.ravel(steer(arena[plan.scene_offsets]))
         return result
@@ -135,56 +119,6 @@ def _load_or_compile(
             entry.parent,
         )
     return program
-
-
-def _plan(program: Program, threads: int, height: int, width: int) -> _Plan:
-    padded = [_round_up(size, program.size_multiple) for size in (height, width)]
-    widest = max(_round_up(slab.x.extent(padded[1]), slab.block) for slab in program.slabs)
-    zero_floats = _round_up(widest, MARGIN) + 2 * MARGIN
-    # Offsets count from the first zero that is not a margin.
-    used = {"kept": zero_floats, "rings": MARGIN}
-    places = []
-    for slab in program.slabs:
-        row_stride = 1
-        if slab.x != POINT:
-            row_stride = _round_up(_round_up(slab.x.extent(padded[1]), slab.block), MARGIN)
-            # An odd number of cache lines keeps rows from crowding the same cache sets.
-            row_stride = (row_stride + 2 * MARGIN) | MARGIN
-        plane_stride = row_stride * (slab.ring_rows or slab.y.extent(padded[0]))
-        plane_stride |= 0 if slab.x == POINT else MARGIN
-        arena = "rings" if slab.ring_rows else "kept"
-        places.append(Place(used[arena], plane_stride, row_stride))
-        used[arena] += _round_up(slab.planes * plane_stride, MARGIN) + MARGIN
-
-    job = np.concatenate([np.zeros(Job.SLABS, np.int64), np.ravel(places)])
-    job[[Job.HEIGHT, Job.WIDTH, Job.PADDED_HEIGHT, Job.PADDED_WIDTH]] = height, width, *padded
-    scene = [
-        places[slab].offset + places[slab].plane_stride * plane for slab, plane in program.scene
-    ]
-    return _Plan(
-        job,
-        used["kept"] + MARGIN,
-        zero_floats,
-        used["rings"] + program.overread,
-        MARGIN + np.array(scene, np.intp),
-        [_bands(sweep, threads, *padded) for sweep in program.passes],
-    )
-
-
-def _bands(sweep: Pass, threads: int, height: int, width: int) -> list[Band]:
-    rows = sweep.fixed_rows or height
-    work = rows * (sweep.work_per_row + sweep.work_per_pixel * width)
-    units = rows // sweep.alignment
-    workers = int(min(threads, work / _LEAST_SHARED_WORK, 2 * rows / (sweep.overlap + 1)))
-    each = rows / max(1, workers) / (_ROWS_PER_OVERLAP * (sweep.overlap + 1))
-    count = 1 if workers < 2 else workers * max(1, min(int(each), _MOST_BANDS_PER_THREAD))
-    count = min(count, units)
-    edges = [units * band // count * sweep.alignment for band in range(count + 1)]
-    return list(itertools.pairwise(edges))
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def _aligned_floats(count: int) -> NDArray[np.float32]:

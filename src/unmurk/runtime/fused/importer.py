@@ -10,12 +10,13 @@ from onnx.reference import ReferenceEvaluator
 
 from unmurk.runtime.fused import layers
 from unmurk.runtime.fused.formulas import FORMULAS, clip, combine
-from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, node
+from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, ancestors, node
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
 
 # Wider networks run better on a general runtime.
 MOST_WEIGHTS = 1_000_000
+MOST_PLANES = 100_000
 
 _LUMA = (0.299, 0.587, 0.114)
 _PROBE_PRIMES = ((1009, 1013), (1019, 1021))
@@ -41,6 +42,8 @@ def import_graph(
     if first != second:
         raise Unsupported("it computes with the photo's size")
     colours, scene = first
+    if len(ancestors(colours)) > MOST_PLANES:
+        raise Unsupported("it would take too long to compile")
     return Roots(node("encode", _recoloured(colours) if keep_colour else colours, FULL), scene)
 
 

@@ -62,7 +62,10 @@ def encode(code: RowBuilder, stage: Stage, block: int) -> None:
 
 
 class _PixelRow:
-    """A row of the caller's. Its last, partial block goes through the stack, to stay in bounds."""
+    """A row of the caller's. Its last, partial block goes through the stack, to stay in bounds.
+
+    Using a block prefetches the one below it.
+    """
 
     def __init__(self, code: RowBuilder, start: Value, element: ir.Type, block: int) -> None:
         self._code, self._start, self._element, self._block = code, start, element, block
@@ -71,10 +74,13 @@ class _PixelRow:
 
     def read(self, x: Value) -> list[Value]:
         code = self._code
+        code.prefetch(code.at(self._pixel(x), code.argument(Job.SOURCE_STRIDE), BYTE))
         return _unpack(code, code.get_vector(self._block_at(x), 0, 3 * self._block, self._element))
 
     def write(self, x: Value, colours: list[Value]) -> None:
-        self._code.put(_pack(self._code, colours, self._element), self._block_at(x))
+        code = self._code
+        code.prefetch(self._pixel(code.add(x, code.argument(Job.WIDTH))))
+        code.put(_pack(code, colours, self._element), self._block_at(x))
 
     def fetch_tail(self) -> None:
         self._copy_tail(self._pixel(self._whole), self._spare)

@@ -1,9 +1,14 @@
 """Sharing bands of rows between the caller and a pool of helper threads."""
 
+import collections
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Task = TypeVar("Task")
 
 
 def core_count() -> int:
@@ -13,16 +18,26 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def run_together(work: Callable[[int], None], workers: int) -> None:
-    """Call `work(0)` here, and `work(1)`… on any helper that is free before that returns.
+def share(work: Callable[[int, Task], None], tasks: Sequence[Task], most_workers: int) -> None:
+    """Call `work(worker, task)` for each task, here and on any helper threads that are free.
 
-    So each call must take its tasks from one shared queue, and no caller waits for another.
+    No caller waits for a helper that is busy with another's tasks.
     """
-    try:
-        helpers = [_pool().submit(work, worker) for worker in range(1, workers)]
-    except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
-        helpers = []
-    work(0)
+    waiting = collections.deque(tasks)
+
+    def take_tasks(worker: int) -> None:
+        while True:
+            try:
+                task = waiting.popleft()
+            except IndexError:
+                return
+            work(worker, task)
+
+    helpers = []
+    with contextlib.suppress(RuntimeError):  # Python is shutting down, or has no thread to spare.
+        for worker in range(1, min(most_workers, len(tasks))):
+            helpers.append(_pool().submit(take_tasks, worker))
+    take_tasks(0)
     for helper in helpers:
         if not helper.cancel():
             helper.result()

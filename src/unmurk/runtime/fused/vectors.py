@@ -106,6 +106,10 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         element = getattr(value.type, "element", value.type)
         self.store(value, self.at(pointer, offset, element), align=1)
 
+    def prefetch(self, pointer: Value) -> None:
+        """Start fetching a line of data into the second-level cache. Any address is safe."""
+        self.intrinsic("prefetch", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
+
     def room(self, element: Any, count: int) -> Value:
         """Space on the stack."""
         with self.goto_block(self.function.entry_basic_block):
@@ -123,14 +127,14 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         table.linkage, table.align, table.type = "private", 64, POINTER
         return table
 
-    def intrinsic(self, name: str, result: Any, *arguments: Value, **options: Any) -> Value:
+    def intrinsic(self, name: str, result: Any, *arguments: Value) -> Value:
         """Call `llvm.<name>`; LLVM itself corrects the suffix that names the types."""
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         full_name = f"llvm.{name}.v{getattr(arguments[-1].type, 'count', 0)}"
         function = self.module.globals.get(full_name) or ir.Function(
             self.module, signature, full_name
         )
-        return self.call(function, arguments, **options)
+        return self.call(function, arguments)
 
     def splat(self, value: Value, length: int, element: Any = FLOAT) -> Value:
         if isinstance(value, int | float):
@@ -217,7 +221,10 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def _log2(self, x: Value) -> Value:
         length = x.type.count
-        bits, shift = self.bitcast(x, ir.VectorType(INT32, length)), self.splat(23, length, INT32)
+        bits, shift = (
+            self.bitcast(x, ir.VectorType(INT32, length)),
+            self.splat(_MANTISSA_BITS, length, INT32),
+        )
         power = self.ashr(self.sub(bits, self.splat(_ROOT_HALF_BITS, length, INT32)), shift)
         mantissa = self.bitcast(self.sub(bits, self.shl(power, shift)), x.type)
         result = self._series(self.apply("sub", mantissa, 1), _LOG2, self.sitofp(power, x.type))
