@@ -21,8 +21,8 @@ from unmurk.training.condition import lookalikes
 Rgb: TypeAlias = NDArray[np.uint8]
 
 EITHER = math.nan  # no loss: people would disagree
-# Mean levels between which a photo may be called dark or not.
-SURELY_DARK, SURELY_LIT = 0.19, 0.27
+# Between these values of `_level`, a photo may be called dark or not.
+SURELY_DARK, SURELY_LIT = 0.255, 0.32
 
 
 class Example(NamedTuple):
@@ -36,11 +36,11 @@ def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
     """Each photo as it is, darkened, hazed, and worked into lookalikes."""
     dice = NumpyDice(int(random.integers(2**31)))
     for photo in map(_read, paths):
-        if photo.mean() / 255 < SURELY_DARK:
+        if _level(sample(photo)) < SURELY_DARK:
             continue
         for _ in range(6):
             view = _view(photo, random)
-            yield Example("fine", view, 0 if view.mean() / 255 > SURELY_DARK else EITHER, 0)
+            yield Example("fine", view, 0 if _level(view) > SURELY_DARK else EITHER, 0)
 
         square = resize(photo, lookalikes.SIDE, lookalikes.SIDE)
         for index in random.choice(len(lookalikes.MAKERS), 2, replace=False):
@@ -50,12 +50,13 @@ def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
 
         clear = sample(photo).transpose(2, 0, 1)[None] / np.float32(255)
         depth = resize(estimate_depth(square), SIDE, SIDE)[None, None]
-        hazed = [add_haze(clear, depth, dice, density=(0.25, 1)) for _ in range(3)]
-        for picture in hazed[:2]:
+        hazed = [add_haze(clear, depth, dice, density=(0.2, 1)) for _ in range(4)]
+        for picture in hazed[1:]:
             view = _to_bytes(picture[0].transpose(1, 2, 0))
             yield Example("hazed", view, _darkness_by_level(view), 1)
-        for source, hazy in ((clear, 0), (hazed[2], EITHER)):
-            view = _to_bytes(darken(source, dice)[0].transpose(1, 2, 0))
+        # In very little light, haze cannot be told from a camera's raised blacks.
+        for source, stops, hazy in ((clear, (1.5, 7), 0), (hazed[0], (1.5, 4), 1)):
+            view = _to_bytes(darken(source, dice, stops=stops)[0].transpose(1, 2, 0))
             yield Example("darkened", view, _darkness_by_level(view) or EITHER, hazy)
 
 
@@ -63,18 +64,36 @@ def dark_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
     for photo in map(_read, paths):
         for _ in range(3):
             view = _view(photo, random)
-            yield Example("dark", view, 1 if view.mean() / 255 < SURELY_LIT else EITHER, 0)
+            yield Example("dark", view, _darkness_by_level(view) or EITHER, 0)
 
 
 def hazy_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]:
-    """Real haze is scarce, so each photo is seen at many exposures and saturations."""
-    for photo in map(_read, paths):
-        for _ in range(30):
+    """Real haze is scarce, so each photo is seen in many variations."""
+    photos = [_read(path) for path in paths]
+    for photo in photos:
+        for _ in range(40):
             view = _view(photo, random) / np.float32(255)
+            other = _view(photos[random.integers(len(photos))], random) / np.float32(255)
+            if random.random() < 0.3:
+                view += (other - other.mean((0, 1))) * random.uniform(0.2, 0.6)
+            if random.random() < 0.4:
+                _add_near_things(view, random)
+            view *= 1 + 0.03 * random.standard_normal(3)
             grey = view.mean(2, keepdims=True)
             view = (grey + (view - grey) * random.uniform(0.4, 1.3)).clip(0)
             varied = _to_bytes(view ** random.uniform(0.75, 1.15) * random.uniform(0.65, 1.08))
             yield Example("hazy", varied, _darkness_by_level(varied), 1)
+
+
+def _add_near_things(view: Map, random: Generator) -> None:
+    """Cars, signs and lamps that are too near for the haze to veil."""
+    for _ in range(random.integers(1, 7)):
+        top, left = random.integers(SIDE // 4, SIDE - 4), random.integers(SIDE - 4)
+        thing = view[top : top + random.integers(3, 16), left : left + random.integers(3, 16)]
+        parts = random.random((3, 3, 1)) ** 2 + random.uniform(0, 0.2) * random.normal(
+            size=(3, 3, 3)
+        )
+        thing += (resize(parts, *thing.shape[:2]) - thing) * random.uniform(0.4, 0.9)
 
 
 def _read(path: Path) -> Rgb:
@@ -95,6 +114,12 @@ def _to_bytes(picture: Map) -> Rgb:
     return np.rint(picture.clip(0, 1) * 255).astype(np.uint8)
 
 
+def _level(view: Rgb) -> float:
+    """Brightness, with credit for a well-lit subject in dark surroundings."""
+    grey = view.mean(2) / 255
+    return float(0.75 * grey.mean() + 0.25 * np.quantile(grey, 0.88))
+
+
 def _darkness_by_level(view: Rgb) -> float:
-    level = view.mean() / 255
+    level = _level(view)
     return 1 if level < SURELY_DARK else 0 if level > SURELY_LIT else EITHER

@@ -12,7 +12,7 @@ from unmurk.files import whole_file
 from unmurk.restoration.condition import CELL_CUES, PHOTO_CUES, describe, judge
 from unmurk.training.condition.examples import Example
 
-WIDTH = 48
+WIDTH = 64
 LAYERS = {
     "cell": (CELL_CUES, WIDTH),
     "context": (PHOTO_CUES, WIDTH),
@@ -23,12 +23,13 @@ LAYERS = {
 }
 BATCH = 128
 # Touching a good photo is a worse error than missing a bad one.
-COST_OF_FALSE_ALARM = 3.0
+COST_OF_FALSE_ALARM = 1.5
 
 
 def fit(examples: Sequence[Example], steps: int, seed: int) -> dict[str, Tensor]:
     """Weights for `judge`. Each layer's first row is its bias."""
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # Easy examples' vanishing gradients would slow every step.
     cues = zip(*(describe(example.pixels) for example in examples), strict=True)
     by_cell, whole = (torch.from_numpy(np.stack(part)) for part in cues)
     labels = torch.tensor([(example.dark, example.hazy) for example in examples]).float()

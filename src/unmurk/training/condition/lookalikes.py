@@ -17,12 +17,13 @@ SIDE = 256
 
 
 def document(random: Generator, photo: Map) -> Map:
-    """A page of print or pencil: exported, scanned, or photographed in uneven light."""
+    """A page of print, pencil or nothing: exported, scanned, or photographed in uneven light."""
     paper = 1.0 if random.random() < 0.4 else random.uniform(0.6, 1)
     page = np.full_like(photo, paper)
     margin = int(random.integers(5, 50))
     ink = np.full(3, paper * random.uniform(0, 0.65))
-    _write(random, page[margin : random.integers(110, SIDE), margin:-margin], ink)
+    if random.random() < 0.9:
+        _write(random, page[margin : random.integers(110, SIDE), margin:-margin], ink)
     if random.random() < 0.3:
         _paste(random, page, photo * paper)
     if paper == 1:
@@ -93,12 +94,24 @@ def overcast(random: Generator, photo: Map) -> Map:
     return _grain(random, np.where(is_sky[..., None], sky, scene))
 
 
+def low_key(random: Generator, photo: Map) -> Map:
+    """A well-lit subject before a black backdrop."""
+    ramp = np.linspace(-1, 1, SIDE, dtype=np.float32)
+    across, down = ((ramp - random.uniform(-0.3, 0.3)) / random.uniform(0.4, 0.8) for _ in "xy")
+    inside = 1 - np.hypot(across, down[:, None])[..., None] + 0.15 * _noise(random, 8)
+    cover = (inside * random.uniform(8, 40)).clip(0, 1)
+    subject = photo * max(1, 0.5 / max(photo[cover[..., 0] > 0].mean(), 0.1))
+    backdrop = random.uniform(-0.03, 0.1) * _shading(random, 0.2)
+    return _grain(random, backdrop + (subject - backdrop) * cover)
+
+
 MAKERS: tuple[Callable[[Generator, Map], Map], ...] = (
     document,
     screenshot,
     white_wall,
     snow,
     overcast,
+    low_key,
 )
 
 
