@@ -50,7 +50,7 @@ def darken(
     dice: Dice,
     *,
     stops: tuple[Array, Array] = (1.5, 7.0),
-    noise: float = 1.0,
+    noise: Array = 1.0,
     unevenness: float = 1.0,
     jpeg: float = 0.5,
 ) -> Array:
@@ -58,6 +58,7 @@ def darken(
 
     `stops` is the range of light lost, `noise` scales the sensor noise, `unevenness` is how far
     the light varies across the frame (in stops), and `jpeg` is the share that gets compressed.
+    `stops` and `noise` are numbers, or arrays [N,1,1,1].
     """
     count = clear.shape[0]
     each = (count, 1, 1, 1)
@@ -99,16 +100,13 @@ class _StripDice(NumpyDice):
         return super().normal(shape) if shape[2:] == (1, 1) else self._noise.normal(shape)
 
 
-def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: float, jpeg: float) -> Array:
+def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: Array, jpeg: float) -> Array:
     """Take linear light through a noisy sensor, `curve` and a file, to 8-bit values in 0..1."""
     each = (light.shape[0], 1, 1, 1)
-    if noise:
-        level = noise * dice.xp.exp2(dice.uniform(-5, 1.5, each))
-        shot, read = (
-            dice.xp.exp2(dice.uniform(-8, -6, each)),
-            dice.xp.exp2(dice.uniform(-10.5, -9, each)),
-        )
-        light = light + level * (shot**2 * light + read**2) ** 0.5 * _grain(dice, light.shape)
+    level = noise * dice.xp.exp2(dice.uniform(-5, 1.5, each))
+    shot = dice.xp.exp2(dice.uniform(-16, -12, each))  # Variances, where white is 1.
+    read = dice.xp.exp2(dice.uniform(-21, -18, each))
+    light = light + level * (shot * light.clip(0, 1) + read) ** 0.5 * _grain(dice, light.shape)
     # Most cameras put black at zero; some crush it and some lift it.
     black = 0.03 * dice.uniform(-0.7, 1, each) ** 7
     pixels = (curve.to_pixels(light) * (1 - black) + black).clip(0, 1)

@@ -13,9 +13,10 @@ from torch.nn import functional
 from unmurk.networks.denoiser import PyramidDenoiser
 
 STATISTICS = 18
+HIDDEN = 20
 CODE = 4  # How many numbers the scene passes to the denoiser.
-# What `scene` holds: need, floor (R, G, B), toe, shoulder, grade (saturation, black), code.
-SCENE_PARTS = (1, 3, 1, 1, 2, CODE)
+# The meter's outputs: floor (R, G, B), toe, shoulder, grade (saturation, black, restraint), code.
+LEARNT_PARTS = (3, 1, 1, 3, CODE)
 LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
 DARK, BRIGHT = 0.72, 0.85  # The brightness range over which the effect fades out.
 
@@ -29,6 +30,10 @@ class LowlightOutput(NamedTuple):
 
 def _average(planes: Tensor) -> Tensor:
     return planes.mean((2, 3), keepdim=True)
+
+
+def _colour(image: Tensor) -> Tensor:
+    return image - image.mean(1, keepdim=True)
 
 
 def _roughness(image: Tensor, cell: int) -> Tensor:
@@ -71,6 +76,12 @@ def _need(statistics: Tensor) -> Tensor:
     return ((BRIGHT - lit - 0.25 * brightest) / (BRIGHT - DARK)).clamp(0, 1)
 
 
+def _greyness(statistics: Tensor) -> Tensor:
+    """1 for a black-and-white photo, such as an infrared camera's, and 0 for one with colour."""
+    peak, grey = statistics[:, :1].exp(), statistics[:, 4:7].exp().mean(1, keepdim=True)
+    return (1.5 - 100 * (peak / grey - 1)).clamp(0, 1)
+
+
 class Lowlight(nn.Module):
     """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure.
 
@@ -81,36 +92,29 @@ class Lowlight(nn.Module):
     architecture = "lowlight"
     size_multiple = 8
 
-    def __init__(
-        self, *, spares_bright: bool = True, hidden: int = 20, fine: int = 8, coarse: int = 8
-    ) -> None:
+    def __init__(self, *, spares_bright: bool = True) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {
-            "spares_bright": spares_bright,
-            "hidden": hidden,
-            "fine": fine,
-            "coarse": coarse,
-        }
-        last = nn.Conv2d(hidden, sum(SCENE_PARTS) - 1, 1)
+        self.settings: dict[str, Any] = {"spares_bright": spares_bright}
+        last = nn.Conv2d(HIDDEN, sum(LEARNT_PARTS), 1)
         last.weight.data *= 0.1
         self.meter = nn.Sequential(
-            nn.Conv2d(STATISTICS, hidden, 1),
+            nn.Conv2d(STATISTICS, HIDDEN, 1),
             nn.SiLU(),
-            nn.Conv2d(hidden, hidden, 1),
+            nn.Conv2d(HIDDEN, HIDDEN, 1),
             nn.SiLU(),
             last,
         )
-        self.denoiser = PyramidDenoiser(CODE, fine, coarse)
+        self.denoiser = PyramidDenoiser(CODE)
         self.steering = nn.Identity()  # Video hooks this to steady the scene.
 
     def forward(self, image: Tensor, statistics: Tensor | None = None) -> LowlightOutput:
         """To restore a crop as its whole photo would be, pass that photo's `statistics`."""
         statistics = measure(image) if statistics is None else statistics
         scene = self.steering(self._decide(statistics))
-        need, floor, toe, shoulder, grade, code = scene.split(SCENE_PARTS, 1)
+        need, greyness, floor, toe, shoulder, grade, code = scene.split((1, 1, *LEARNT_PARTS), 1)
 
-        # The increment vanishes at white, so lamps and windows keep their detail. At black it is
-        # the inverse of the gain; `toe` makes that gain differ in the deepest shadows.
+        # The increment vanishes at white, so nothing is clipped. At black it is the inverse of
+        # the gain; `toe` makes that gain differ in the deepest shadows.
         floor = torch.exp(floor * need)
         knee = 0.3 * floor
         shadow = (image + knee * torch.exp(toe * need)) / (image + knee)
@@ -118,19 +122,24 @@ class Lowlight(nn.Module):
         transmission = image + increment
         radiance = image / transmission
 
-        radiance = radiance + shoulder * need * radiance * radiance * (1 - radiance)
-        saturation, black = (grade * need).split(1, 1)
-        colour = radiance - radiance.mean(1, keepdim=True)
-        radiance = radiance + saturation * colour + 0.5 * black * (radiance - 1)
-        return LowlightOutput(self.denoiser(radiance, code, need), transmission, increment, scene)
+        # `restraint` draws what is lit back towards how it was, so lamps keep their detail.
+        saturation, black, restraint = (grade * need).split(1, 1)
+        bend = shoulder * need * radiance * (1 - radiance) - restraint * (radiance - image)
+        radiance = radiance + radiance * bend
+        radiance = radiance + saturation * _colour(radiance) + 0.5 * black * (radiance - 1)
+        restored = self.denoiser(radiance, code, need)
+        restored = restored - greyness * need * _colour(restored)
+        return LowlightOutput(restored, transmission, increment, scene)
 
     def _decide(self, statistics: Tensor) -> Tensor:
         """Turn a photo's statistics into the few numbers that steer every pixel."""
-        floor, toe, shoulder, grade, code = self.meter(statistics).split(SCENE_PARTS[1:], 1)
+        floor, toe, shoulder, grade, code = self.meter(statistics).split(LEARNT_PARTS, 1)
         # A gain inverse to the mean level is nearly right, so the meter only has to adjust it.
         floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, :1] - 2
-        need = _need(statistics)
+        need, greyness = _need(statistics), _greyness(statistics)
         if self.training or not self.settings["spares_bright"]:
             need = need.clamp_min(1)
+        if self.training:
+            greyness = greyness * 0
         curve = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
-        return torch.cat([need, *curve, code], 1)
+        return torch.cat([need, greyness, *curve, code], 1)

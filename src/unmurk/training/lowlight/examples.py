@@ -19,6 +19,7 @@ from unmurk.training.bank import PhotoBank
 from unmurk.training.dice import TorchDice
 
 MID_GREY = 0.51  # The mean to aim for, before allowing for what is black. Typically 0.45 after.
+LIGHTS_SHARE = 0.01  # Of a photo: with this much of it near white, lights are spared in full.
 HIGHEST_BLACK = 0.08
 HIGHEST_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
 
@@ -116,6 +117,16 @@ def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
     photos = photos.lerp(blurred, dice.uniform(-2, 1, each).clamp_min(0))
     reference, gain = expose(photos)
     already = 2 * gain.log2().clamp_min(0)  # stops
-    stops = (1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1)
+    stops = dice.uniform((1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1), each)
+    # A camera that raises its gain to keep a photo from being very dark raises its noise too.
+    noise = 2 * torch.exp2((4 - stops - already) / 2.5)
     source = torch.where(gain > 1, photos, reference)
-    return darken(source, dice, stops=stops, unevenness=0, jpeg=0.7), reference
+    dark = darken(source, dice, stops=(stops, stops), noise=noise, unevenness=0, jpeg=0.7)
+    return dark, _spare_lights(reference, dark)
+
+
+def _spare_lights(reference: Tensor, dark: Tensor) -> Tensor:
+    """Where a dark photo has lights in it, brighten it less, and least where it is lit."""
+    lights = ((dark.amax(1, keepdim=True) - 0.6) / 0.3).clamp(0, 1).mean((2, 3), keepdim=True)
+    restraint = 0.45 * (lights / LIGHTS_SHARE).clamp_max(1)
+    return reference - restraint * reference * (reference - dark)
