@@ -84,12 +84,13 @@ def draw_weather(depth: Array, dice: Dice, density: tuple[Array, Array], natural
     distance = depth.clip(1e-4, 1) ** dice.uniform(0.8, 1.8, each)
     # Outdoors the horizon is many times farther than the middle distance, and the sky is all fog.
     distance = distance + natural * dice.uniform(-1, 4, each).clip(0, 4) * distance**4
-    patches = 1 + natural * dice.uniform(0, 0.3, each) * swell(depth, dice, cycles=1.5)
+    patches = 1 + natural * dice.uniform(0.2, 0.8, each) ** 2 * swell(depth, dice, cycles=1.5)
     transmission = xp.exp(-(near + (far - near) * distance) * patches)
 
     # Fog is lit from above, and brighter towards the sun.
     height = 0.5 - dice.ramp(depth.shape[2]).reshape(1, 1, -1, 1)
-    glow = dice.uniform(-0.05, 0.3, each) * height + 0.07 * swell(depth, dice, cycles=0.7)
+    glow = dice.uniform(-0.05, 0.3, each) * height
+    glow = glow + dice.uniform(0.15, 0.55, each) ** 2 * swell(depth, dice, cycles=0.7)
     tint = _tint(dice, each_channel, 0.03)
     airlight = (dice.uniform(0.78, 1.0, each) * xp.exp(natural * (glow + tint))).clip(0, 1)
 

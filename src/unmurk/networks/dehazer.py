@@ -25,6 +25,21 @@ class Dehazed(NamedTuple):
     scene: Tensor
 
 
+class _ClampThatRecovers(torch.autograd.Function):
+    """A clamp whose gradient can pull a value back into range, but never push it further out."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, low: float, high: float) -> Tensor:
+        clamped = values.clamp(low, high)
+        context.save_for_backward(values - clamped)
+        return clamped
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (excess,), (gradient,) = context.saved_tensors, gradients
+        return gradient * (excess * gradient >= 0), None, None
+
+
 def _convolve(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
     layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     nn.init.kaiming_normal_(layer.weight, SLOPE)
@@ -92,17 +107,22 @@ class Dehazer(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
         self.guide = _head(widths[0], 4)
         self.local_airlight = _head(widths[-2], 3)
-        self.lighting = _head(scene_width, 7)
+        self.lighting = _head(scene_width, 5)
 
     def encode(self, image: Tensor) -> list[Tensor]:
         """The cues and each level's features, finest first. PatchNCE compares these."""
         features = [_haze_cues(image)]
+        if self.training:  # Convolution and enlarging are much faster in this layout.
+            features[0] = features[0].contiguous(memory_format=torch.channels_last)
         for level, block in enumerate(self.encoder):
             features.append(block(functional.avg_pool2d(features[-1], 2) if level else features[0]))
         return features
 
-    def forward(self, image: Tensor) -> Dehazed:
-        """`image` is [N,3,H,W] in 0..1. While training, `restored` may leave that range."""
+    def forward(self, image: Tensor, stride: int = 1) -> Dehazed:
+        """`image` is [N,3,H,W] in 0..1. While training, `restored` may leave that range.
+
+        A `stride` gives only every so many rows and columns, which is enough for a loss.
+        """
         _, *features = self.encode(image)
         scene = self.steering(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
         decoded = self._decode(features, scene)
@@ -110,15 +130,19 @@ class Dehazer(nn.Module):
 
         guide = self.guide(decoded[0]) * 0.25
         slope = guide[:, :3]
-        offset = guide[:, 3:] + lighting[:, 6:] * 0.25 + 0.8
+        offset = guide[:, 3:] + lighting[:, 4:] * 0.25 + 0.8
         airlight = self.local_airlight(decoded[-2]) * 0.1 + lighting[:, :3] * 0.25 + 0.8
         airlight = _resize(airlight, (THUMBNAIL // CELL,) * 2)
         # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
-        gain = (lighting[:, 3:6] * 0.25).exp()
+        gain = (lighting[:, 3:4] * 0.25).exp()
 
-        maps = _resize(torch.cat([slope, offset, airlight], 1), image.shape[2:])
+        if stride > 1:
+            image = image[..., ::stride, ::stride].contiguous()
+        maps = _resize(torch.cat([slope, offset, airlight], 1).contiguous(), image.shape[2:])
         slope, offset, airlight = maps[:, :3], maps[:, 3:4], maps[:, 4:]
-        transmission = self._limit((slope * (image - 0.5)).mean(1, keepdim=True) * 3 + offset)
+        clamp = _ClampThatRecovers.apply if self.training else torch.clamp
+        transmission = (slope * (image - 0.5)).mean(1, keepdim=True) * 3 + offset
+        transmission = clamp(transmission, self.least_transmission, 1.0)
         restored = ((image - airlight) * (1 / transmission) + airlight) * gain
         return Dehazed(restored if self.training else restored.clamp(0, 1), transmission, scene)
 
@@ -131,9 +155,3 @@ class Dehazer(nn.Module):
                 maps = maps + functional.interpolate(coarser, scale_factor=2, mode="bilinear")
             decoded.insert(0, self.decoder[level](maps))
         return decoded
-
-    def _limit(self, transmission: Tensor) -> Tensor:
-        limited = transmission.clamp(self.least_transmission, 1)
-        if self.training:  # A little gradient lets a value that is out of range come back.
-            return limited + 0.1 * (transmission - transmission.detach())
-        return limited

@@ -10,9 +10,10 @@ from unmurk.training.dice import TorchDice
 
 # What lies behind thicker fog than this is lost in noise, so the target keeps the rest of the fog.
 LEAST_RECOVERED = 0.22
-# The share, in stops, of a day's dimness and colour that the target keeps.
-MOOD = 0.4
+# The share, in stops, of a day's dimness that the target keeps. It keeps all of the day's colour.
+MOOD = 0.5
 NATURAL_SHARE = 0.62
+COMPRESS_ONE_IN = 6
 
 
 def random_views(photos: Tensor, side: int, least_zoom: float, dice: TorchDice) -> Tensor:
@@ -35,7 +36,7 @@ def hazy_pairs(
     weather = _any_weather(depth, dice)
     left = weather._replace(
         transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
-        light=weather.light**MOOD,
+        light=weather.light * weather.light.mean(1, keepdim=True) ** (MOOD - 1),
     )
     hazy, target = weather.cover(clear), left.cover(clear)
 
@@ -43,8 +44,8 @@ def hazy_pairs(
     hazy, target = (torch.where(untouched, clear, image) for image in (hazy, target))
     noise = dice.uniform(-0.006, 0.006, each).relu() * dice.normal(tuple(hazy.shape))
     hazy = hazy + noise
-    compressed = compress(hazy, dice.uniform(0.03, 0.3, each), dice)
-    hazy = torch.where(dice.chance(0.35, each), compressed, hazy)
+    if count := len(hazy) // COMPRESS_ONE_IN:
+        hazy[:count] = compress(hazy[:count], dice.uniform(0.03, 0.3, (count, 1, 1, 1)), dice)
     hazy = (hazy.clamp(0, 1) * 255).round() / 255
     return hazy, torch.where(untouched, hazy, target)
 
@@ -61,12 +62,12 @@ def _vary_look(clear: Tensor, dice: TorchDice) -> Tensor:
     each = (len(clear), 1, 1, 1)
     grey = clear.mean(1, keepdim=True)
     vivid = grey + (clear - grey) * dice.uniform(0.35, 1.6, each).clamp(max=1.1)
-    return vivid.clamp(0, 1) ** dice.uniform(0.9, 1.2, each)
+    return vivid.clamp(0, 1) ** dice.uniform(0.95, 1.25, each)
 
 
 def _vary_depth(depth: Tensor, dice: TorchDice) -> Tensor:
     """Keep the network from learning the depth estimate's rules in place of the look of haze."""
-    share = dice.uniform(-0.6, 0.8, (len(depth), 1, 1, 1)).relu()
+    share = dice.uniform(-0.6, 1, (len(depth), 1, 1, 1)).relu()
     return depth.lerp((0.5 + swell(depth, dice, cycles=1.5)).clamp(0, 1), share)
 
 

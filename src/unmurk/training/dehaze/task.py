@@ -94,9 +94,9 @@ class DehazeTask(Task[DehazeRecipe]):
             losses |= self._unpaired_losses(hazy, restored, clear)
         yield "generator", losses
 
-    def _restore(self, image: Tensor) -> Tensor:
+    def _restore(self, image: Tensor, **options: int) -> Tensor:
         with self.autocast():
-            restored: Tensor = self.network(image).restored
+            restored: Tensor = self.network(image, **options).restored
         return restored.float()
 
     def _paired_losses(self) -> dict[str, Tensor]:
@@ -109,7 +109,10 @@ class DehazeTask(Task[DehazeRecipe]):
         if synthetic < recipe.batch_size:
             batches.append(self._draw(self._pairs, recipe.batch_size - synthetic))
         hazy, target = torch.cat(batches).split(3, 1)
-        restored = self._restore(hazy)
+        if isinstance(self.network, Dehazer):
+            restored, target = self._restore(hazy, stride=2), target[..., ::2, ::2].contiguous()
+        else:
+            restored = self._restore(hazy)
         return self._weigh(
             l1=lambda: functional.l1_loss(restored, target),
             ssim=lambda: self.ssim_loss(restored, target),
