@@ -81,9 +81,9 @@ class Elan(nn.Module):
         self.merge = ConvNorm(2 * outputs, outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        entered = self.enter(features)
-        first = self.first(entered[:, self.half_width :])
-        result: Tensor = self.merge(torch.cat([entered, first, self.second(first)], dim=1))
+        halves = self.enter(features).split([self.half_width] * 2, dim=1)
+        first = self.first(halves[1])
+        result: Tensor = self.merge(torch.cat([*halves, first, self.second(first)], dim=1))
         return result
 
 

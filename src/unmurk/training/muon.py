@@ -41,11 +41,16 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            weights = group["params"]
+            parameters = group["params"]
+            # In this order channels-last kernels are contiguous, and stack in one launch.
+            weights = [p.movedim(1, -1) for p in parameters]
             gradients = torch.stack(
-                [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+                [
+                    (torch.zeros_like(p) if p.grad is None else p.grad).movedim(1, -1)
+                    for p in parameters
+                ]
             ).flatten(2)
-            state = self.state[weights[0]]
+            state = self.state[parameters[0]]
             if not state:
                 state["velocity"] = torch.zeros_like(gradients)
             velocity = state["velocity"].lerp_(gradients, 1 - group["momentum"])

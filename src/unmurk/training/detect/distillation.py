@@ -15,24 +15,31 @@ _LIFT = 0.75  # a gamma: the teacher sees more in night photos that are a little
 
 
 class Teacher:
-    """A frozen DINOv2-style model. It is no `nn.Module`, so that checkpoints leave it out."""
+    """A frozen DINOv2. It is no `nn.Module`, so that checkpoints leave it out."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, cells: int, device: torch.device) -> None:
         with needs_extra("hf"):
-            from transformers import AutoModel
+            from transformers import Dinov2Model
         precision = torch.bfloat16 if device.type == "cuda" else torch.float32
         try:
-            self.model = AutoModel.from_pretrained(name).to(device, precision).eval()
+            self.model = Dinov2Model.from_pretrained(name).requires_grad_(False).eval()
         except (OSError, ValueError) as error:
             raise UnmurkError(f"{name}: cannot load this teacher: {error}") from error
+        self._cells, self._side = cells, cells * self.model.config.patch_size
+        # Resized once here, or the model would do it at every step.
+        embeddings = self.model.embeddings
+        tokens = torch.empty(1, 1 + cells**2, self.model.config.hidden_size)
+        positions = embeddings.interpolate_pos_encoding(tokens, self._side, self._side)
+        embeddings.position_embeddings = nn.Parameter(positions, requires_grad=False)
+        self.model.to(device, precision)
         self.width: int = self.model.config.hidden_size
         self._mean = torch.tensor(_IMAGENET_MEAN, device=device).view(3, 1, 1)
         self._spread = torch.tensor(_IMAGENET_SPREAD, device=device).view(3, 1, 1)
 
     @torch.no_grad()
-    def describe(self, pictures: Tensor, cells: int) -> Tensor:
+    def describe(self, pictures: Tensor) -> Tensor:
         """Features `[N, width, cells, cells]` of square pictures."""
-        side = cells * self.model.config.patch_size
+        cells, side = self._cells, self._side
         pictures = F.interpolate(pictures**_LIFT, (side, side), mode="bilinear")
         standard = ((pictures - self._mean) / self._spread).to(self.model.dtype)
         patches: Tensor = self.model(standard).last_hidden_state[:, -cells * cells :].float()

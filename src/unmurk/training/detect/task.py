@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from unmurk.networks.attention import FadedIn
 from unmurk.networks.folding import adopt_statistics
 from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
 from unmurk.networks.yolo import STRIDES, Prediction, YoloV9
@@ -51,7 +52,7 @@ class DetectTask(Task[DetectRecipe]):
             self.auxiliary = self.network.auxiliary_branch()
             self.auxiliary_loss = copy.deepcopy(self.loss)
         if recipe.teacher:
-            self.teacher = Teacher(recipe.teacher, device)
+            self.teacher = Teacher(recipe.teacher, recipe.crop // STRIDES[1], device)
             self.imitation = Imitation(self.network.widths, self.teacher.width)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if recipe.compile:
@@ -97,7 +98,7 @@ class DetectTask(Task[DetectRecipe]):
         if recipe.teacher:
             # The teacher sees the clean picture, so the network learns to see through the weather.
             shown = clean[: max(1, round(recipe.teacher_share * len(clean)))]
-            described = self.teacher.describe(shown, recipe.crop // STRIDES[1])
+            described = self.teacher.describe(shown)
             weight = recipe.teacher_weight * (1 - _TEACHER_FADE * progress)
             with self.autocast():
                 losses["imitation"] = weight * self.imitation(neck, described)
@@ -110,7 +111,7 @@ class DetectTask(Task[DetectRecipe]):
 
 def _compile_blocks(module: nn.Module) -> None:
     for child in module.children():
-        if isinstance(child, CrossStage | AConv | ConvNorm | DetectionLoss | Imitation):
+        if isinstance(child, CrossStage | AConv | ConvNorm | FadedIn | DetectionLoss | Imitation):
             child.compile(dynamic=False)
         else:
             _compile_blocks(child)
