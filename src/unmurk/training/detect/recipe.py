@@ -15,6 +15,7 @@ class DetectRecipe(Recipe):
     scale: Scale = "s"  # a model to start from keeps its own
     attention: AttentionKind = "ema"
     attention_in: AttentionPlace = "both"
+    keep_attention: bool = True  # false: a model to start from gets its attention anew
     class_width: int = 0  # of the class towers; 0: as published
 
     box_loss: Literal["wise-iou", "ciou"] = "wise-iou"

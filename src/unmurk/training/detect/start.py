@@ -28,16 +28,16 @@ def starting_network(recipe: DetectRecipe, class_names: Sequence[str]) -> YoloV9
     if not isinstance(earlier, YoloV9):
         raise UsageError(f"{recipe.start_from}: not a detector")
     network = YoloV9(**{**earlier.settings, **settings})
-    _inherit(network, earlier)
+    is_same_kind = earlier.settings["attention"] == recipe.attention
+    _inherit(network, earlier, with_attention=recipe.keep_attention and is_same_kind)
     return network
 
 
 @torch.no_grad()
-def _inherit(network: YoloV9, earlier: YoloV9) -> None:
+def _inherit(network: YoloV9, earlier: YoloV9, *, with_attention: bool) -> None:
     weights = earlier.state_dict()
-    same_attention = earlier.settings["attention"] == network.settings["attention"]
     for name, tensor in network.state_dict().items():
-        if name not in weights or ("attention" in name and not same_attention):
+        if name not in weights or ("attention" in name and not with_attention):
             continue
         if name.startswith("head.classes") and name.rpartition(".")[0].endswith(".2"):
             for index, class_name in enumerate(network.class_names):
