@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(default_backend() != "openvino", reason="int8 ne
 
 # Every way in which a rounded tensor can travel, with channels of very different ranges.
 GRAPH = """<ir_version: 9, opset_import: ["" : 18]>
-graph (float[1, 3, h, w] image) => (float[1, 8, h, w] out)
+graph (float[1, 3, h, w] image) => (float[1, 8, ?, ?] out)
 <int64[1] from = {8}, int64[1] to = {99}, int64[1] channels = {1}, float[4] twice = {1,1,2,2}>
 {
     a0 = Conv<pads = [1,1,1,1]>(image, wa)  a1 = Sigmoid(a0)  a = Mul(a0, a1)
@@ -27,7 +27,8 @@ graph (float[1, 3, h, w] image) => (float[1, 8, h, w] out)
     pooled = MaxPool<kernel_shape = [2,2], strides = [2,2]>(right)
     doubled = Resize<mode = "nearest">(pooled, "", twice)
     joined = Concat<axis = 1>(a, residual, doubled)
-    out = Conv(joined, wc)
+    averaged = AveragePool<kernel_shape = [2,2]>(joined)
+    out = Conv(averaged, wc)
 }"""
 
 
@@ -39,7 +40,7 @@ def model(tmp_path, photo):
         graph.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype("f4"), name))
     onnx.save(graph, path := tmp_path / "model.onnx")
     grids = measure_grids(path, [photo])
-    assert set(grids) == {"image", "a", "residual"}
+    assert set(grids) == {"image", "a", "residual", "averaged"}
     onnx.helper.set_model_props(graph, {int8.METADATA_KEY: int8.grids_to_text(grids)})
     onnx.save(graph, path)
     return path

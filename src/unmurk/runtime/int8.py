@@ -1,7 +1,7 @@
 """Rewriting an OpenVINO graph so that its convolutions run on 8-bit integers.
 
 Each tensor that feeds convolutions is rounded to whole steps, with a step for every channel. It
-passes through concatenation, slicing and pooling in that form, and the convolution that reads it
+passes through concatenation, slicing and max-pooling in that form, and the convolution that reads it
 takes the steps into its own weights. Everything else, attention included, stays in float.
 """
 
@@ -20,8 +20,8 @@ METADATA_KEY = "unmurk.int8"
 FORMAT_VERSION = 1
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
-_MOVERS = ("AvgPool", "Concat", "Interpolate", "MaxPool", "Slice", "Split", "VariadicSplit")
-_FEATURE_MAKERS = ("Add", "Multiply", "Parameter", "Relu", "Swish")
+_MOVERS = ("Concat", "Interpolate", "MaxPool", "Slice", "Split", "VariadicSplit")
+_FEATURE_MAKERS = ("Add", "GroupConvolution", "Multiply", "Parameter", "Relu", "Swish")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,9 @@ class Plan:
         manager = openvino.Manager()
         manager.register_pass(openvino.ConstantFolding())
         manager.run_passes(graph)
+        for node in graph.get_ordered_ops():
+            if node.get_type_name() == "AvgPool":
+                _average_by_convolution(node)
         self._graph = graph
         self.tensors: dict[str, Any] = {}
         """The tensors to round, by name."""
@@ -104,6 +107,19 @@ class Plan:
                     restored = ops.multiply(port.get_source_output(), _by_channel(step))
                     port.replace_source_output(restored.output(0))
         self._graph.validate_nodes_and_infer_types()
+
+
+def _average_by_convolution(pool: Any) -> None:
+    """On integers, OpenVINO's depthwise convolution is three times as fast as its mean."""
+    settings, source = pool.get_attributes(), pool.input_value(0)
+    if any(settings["pads_begin"] + settings["pads_end"]) or len(settings["kernel"]) != 2:
+        return
+    shape = source.partial_shape[1].get_length(), 1, 1, *settings["kernel"]
+    weights = np.full(shape, 1 / np.prod(settings["kernel"]), np.float32)
+    convolution = import_openvino("opset13").group_convolution(
+        source, weights, settings["strides"], [0, 0], [0, 0], [1, 1]
+    )
+    pool.output(0).replace(convolution.output(0))
 
 
 def _key(tensor: Any) -> tuple[str, int]:
