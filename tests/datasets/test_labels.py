@@ -89,6 +89,7 @@ LAYOUTS = {
         "ImageSets/Main/test.txt": "a\r\n\r\n",
     },
     "voc labelimg": {"a.xml": "\ufeff" + voc(size=(0, 0)), "._a.xml": "\0", "a.JPG": PHOTO},
+    "voc tiff": {"a.xml": voc(), "a.tif": PHOTO},
     "voc roboflow": {"valid/a.xml": voc(), "valid/a.jpg": PHOTO, "train/b.xml": voc()},
 }
 

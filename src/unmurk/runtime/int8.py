@@ -1,8 +1,8 @@
 """Rewriting an OpenVINO graph so that its convolutions run on 8-bit integers.
 
 Each tensor that feeds convolutions is rounded to whole steps, with a step for every channel. It
-passes through concatenation, slicing and max-pooling in that form, and the convolution that reads it
-takes the steps into its own weights. Everything else, attention included, stays in float.
+passes through concatenation, slicing and max-pooling in that form, and the convolution that reads
+it takes the steps into its own weights. Everything else, attention included, stays in float.
 """
 
 import json

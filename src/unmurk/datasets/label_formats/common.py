@@ -1,5 +1,6 @@
 """What every label format is read into, and the checks that they share."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from unmurk.errors import UnmurkError
+from unmurk.media.photos import read_rgb
 
 UNSPLIT = "all"
+_PLAIN_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 _SPLIT_SPELLINGS = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 
 
@@ -143,12 +146,13 @@ def labelled_photo(
 
 
 def _upright_size(path: Path) -> tuple[tuple[int, int], int]:
-    try:
-        with Image.open(path) as photo:
-            orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
-            return (photo.size[::-1] if orientation in (5, 6, 7, 8) else photo.size), orientation
-    except OSError as error:
-        raise UnmurkError(f"{path}: cannot read the photo: {error.strerror or error}") from error
+    """The width and height, and the EXIF orientation. The header is enough for most photos."""
+    # On any failure, the full reader either copes or names the cause.
+    with contextlib.suppress(Exception), Image.open(path, formats=_PLAIN_FORMATS) as photo:
+        orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
+        return (photo.size[::-1] if orientation in (5, 6, 7, 8) else photo.size), orientation
+    height, width = read_rgb(path).shape[:2]
+    return (width, height), 1
 
 
 def _same_shape(extent: tuple[float, float], size: tuple[int, int]) -> bool:
