@@ -102,6 +102,7 @@ def test_deep_photos_come_upright(tmp_path, suffix, orientation):
         (".tif", 1, np.float32, 0),
         (".webp", 4, np.uint8, 0),
         (".bmp", 3, np.uint8, 0),
+        (".bmp", 4, np.uint8, 0),
         (".jpg", 1, np.uint8, 0.5),
         (".heic", 4, np.uint8, 1),
         (".heic", 3, np.uint16, 150),
@@ -122,6 +123,47 @@ def test_deep_photos_keep_their_metadata(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     write_photo(path, Photo([gradient(dtype=np.uint16)], exif=camera_exif(), icc_profile=SRGB))
     assert_has_camera_metadata(path)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_png_keeps_its_gamma_text_and_resolution(tmp_path, dtype):
+    gamma = {b"gAMA": struct.pack(">I", 55556)}
+    photo = Photo([gradient(dtype=dtype)], png_chunks=gamma, text={"Title": "夜"}, dpi=(254, 254))
+    write_photo(tmp_path / "a.png", photo)
+    write_photo(tmp_path / "b.png", read_photo(tmp_path / "a.png"))
+    with Image.open(tmp_path / "b.png") as image:
+        assert image.info == {"gamma": 0.55556, "Title": "夜", "dpi": (254, 254)}
+
+
+@pytest.mark.parametrize("suffix", [".png", ".heic"])
+def test_gamut_tags_are_kept_or_reported_and_hdr_is_refused(tmp_path, caplog, suffix):
+    path, wide = tmp_path / f"a{suffix}", {"color_primaries": 12, "transfer_characteristics": 13}
+    write_photo(path, Photo([gradient()], colour_tags=wide))
+    assert read_photo(path).colour_tags == wide
+    write_photo(tmp_path / "b.jpg", read_photo(path))
+    assert "wide-gamut" in caplog.text
+    write_photo(path, Photo([gradient()], colour_tags=wide | {"transfer_characteristics": 16}))
+    with pytest.raises(UnmurkError, match=r"HDR \(PQ\)"):
+        read_photo(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".gif", ".bmp"])
+def test_random_damage_gives_a_photo_or_a_clear_error(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("unmurk.media.photo_reading.MAX_PIXELS", 10_000)
+    path, rng = tmp_path / f"a{suffix}", np.random.default_rng(0)
+    write_photo(path, Photo([gradient(height=16, width=16)], exif=camera_exif(6)))
+    intact, refused = path.read_bytes(), 0
+    for _ in range(30):
+        damaged = np.frombuffer(intact, np.uint8).copy()
+        damaged[rng.integers(0, min(len(intact), 400), 3)] = rng.integers(0, 256, 3)
+        path.write_bytes(damaged.tobytes())
+        try:
+            write_photo(tmp_path / f"b{suffix}", read_photo(path))
+        except UnmurkError as error:
+            assert str(error).startswith(str(tmp_path)) and "\n" not in str(error)
+            refused += 1
+    assert refused
 
 
 def test_deep_tiffs_agree_with_other_programs(tmp_path):

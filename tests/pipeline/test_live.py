@@ -199,6 +199,11 @@ def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video):
     assert [number_on(result.image) for result in results] == list(range(30))
 
 
+def test_a_photo_on_the_web_is_not_taken_for_a_stream(web_camera, unmurk):
+    Image.fromarray(numbered(1)).save("a.jpg")
+    assert "a photo, not a stream" in unmurk("restore", f"{web_camera}/a.jpg").err
+
+
 def test_an_unreachable_source_fails_at_once_without_its_password(unmurk):
     url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{free_port()}/cam"
     done = unmurk("restore", url)

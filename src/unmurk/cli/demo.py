@@ -27,7 +27,13 @@ def command(
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Restore two bundled samples, find what is in them, and save a before/after picture."""
+    """Restore two bundled samples, find what is in them, and save a before/after picture.
+
+    \b
+    Examples:
+      unmurk demo
+      unmurk demo -o comparison.png
+    """
     import numpy as np
 
     from unmurk.detection.results import summary

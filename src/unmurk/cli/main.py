@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -92,6 +93,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
         except UnmurkError as error:
             log.error("%s", error)
             return 2 if isinstance(error, UsageError) else 1
+        except OSError as error:
+            log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+            return 1
         except (typer.Abort, KeyboardInterrupt):
             return 130
     return status if isinstance(status, int) else 0
@@ -102,4 +106,5 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # `kill`, Docker and systemd then get the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.filterwarnings("ignore", module="PIL")  # About odd metadata, naming no file.
     sys.exit(run())

@@ -87,9 +87,19 @@ def full_scale(pixels: Pixels) -> int:
 def colour_of(pixels: Pixels) -> Pixels:
     """Contiguous [H,W,3] in uint8, uint16 or float32; not copied if it already is that."""
     planes = np.atleast_3d(pixels)
-    colour = planes[..., :3] if planes.shape[2] >= 3 else planes[..., :1].repeat(3, axis=2)
     dtype = np.float32 if pixels.dtype.kind == "f" else pixels.dtype.newbyteorder("=")
-    return np.ascontiguousarray(colour, dtype)
+    if planes.strides[1:] == (3 * planes.itemsize, planes.itemsize) and planes.shape[2] == 3:
+        return np.ascontiguousarray(planes, dtype)
+    colour = np.empty((*planes.shape[:2], 3), dtype)
+    _copy_channels(planes, (0, 1, 2) if planes.shape[2] >= 3 else (0, 0, 0), colour)
+    return colour
+
+
+def _copy_channels(source: Pixels, channels: tuple[int, ...], target: Pixels) -> None:
+    """One at a time, since NumPy is several times slower when its inner loop is three long."""
+    for rows in _strips(*target.shape[:2]):
+        for place, channel in enumerate(channels):
+            target[rows, :, place] = source[rows, :, channel]
 
 
 def with_colour(pixels: Pixels, colour: Pixels) -> Pixels:
@@ -100,11 +110,11 @@ def with_colour(pixels: Pixels, colour: Pixels) -> Pixels:
     result = pixels.copy()
     planes = np.atleast_3d(result)
     if channels == 4:
-        planes[..., :3] = colour
+        _copy_channels(colour, (0, 1, 2), planes)
         return result
     rounding = 0 if pixels.dtype.kind == "f" else 0.5
     for rows in _strips(*pixels.shape[:2]):
-        planes[rows, :, 0] = colour[rows] @ _LUMA + rounding
+        planes[rows, :, 0] = colour[rows].astype(np.float32) @ _LUMA + rounding
     return result
 
 

@@ -65,10 +65,12 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{path.stem}.unmurk-partial{path.suffix}")
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, count: int = 512) -> bytes:
     try:
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for its writer.
+            raise UnmurkError(f"{path}: not a regular file")
         with path.open("rb") as file:
-            return file.read(4096)
+            return file.read(count)
     except OSError as error:
         raise UnmurkError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
 

@@ -1,10 +1,6 @@
 """JPEG straight to and from arrays. On a large photo, Pillow's copies cost half as much again."""
 
-import io
 from pathlib import Path
-from typing import Any
-
-from PIL import Image
 
 from unmurk.media.arrays import Pixels
 
@@ -23,14 +19,13 @@ def decode_large_jpeg(path: Path) -> Pixels | None:
     return pixels
 
 
-def encode_large_jpeg(rgb: Pixels, path: Path, options: dict[str, Any]) -> None:
-    """`options` are Pillow's, which writes the metadata: that of a one-pixel stand-in."""
+def encode_large_jpeg(
+    rgb: Pixels, path: Path, header: bytes, quality: int, *, full_chroma: bool
+) -> None:
+    """`header` is a JPEG file whose metadata this one gets."""
     import simplejpeg
 
-    Image.new("RGB", (1, 1)).save(stand_in := io.BytesIO(), "JPEG", **options)
-    header = stand_in.getvalue()
-    subsampling = options["subsampling"].replace(":", "")
-    picture = simplejpeg.encode_jpeg(rgb, options["quality"], colorsubsampling=subsampling)
+    picture = simplejpeg.encode_jpeg(rgb, quality, colorsubsampling="444" if full_chroma else "420")
     with path.open("wb") as file:
         file.write(header[: _end_of_metadata(header)])
         file.write(memoryview(picture)[_end_of_metadata(picture) :])

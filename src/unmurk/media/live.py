@@ -210,7 +210,11 @@ def open_url(url: str, until: threading.Event) -> LiveReader | VideoReader:
         open_container, f"{scheme.lower()}:{rest}", name, options=options, timeout=TIMEOUT_SECONDS
     )
     container = connect()
-    if container.duration and "pipe" not in container.format.name:
+    is_stills = container.format.name == "image2" or container.format.name.endswith("_pipe")
+    if is_stills and (container.size or 0) > 0:
+        container.close()
+        raise UnmurkError(f"{name}: a photo, not a stream; download it first")
+    if container.duration and not is_stills:
         return VideoReader(container, name)
     feed = NetworkFeed(container, name)
     return LiveReader(feed, lambda: NetworkFeed(connect(), name), name, until)

@@ -30,11 +30,13 @@ _STORAGE_TAGS = (
     *(297, 317, 320, 322, 323, 324, 325, 330, 332, 338, 339, 340, 341, 347, 513, 514, 529, 530),
     *(532, 700, 34675, 37724),
 )
+_HEAD_BYTES = 1 << 16
+_EXTRA_PICTURES = "its embedded extra pictures (preview, depth or HDR gain map)"
 _HDR_CURVES = {16: "PQ", 18: "HLG"}
 
 
 def decode(path: Path, *, metadata: bool) -> Photo:
-    head = first_bytes(path)
+    head = first_bytes(path, _HEAD_BYTES)
     name = photo_format(head)
     if path.suffix.lower() in RAW_SUFFIXES:
         raise UnmurkError(f"{path}: camera raw files are not supported; export it as a TIFF")
@@ -63,9 +65,11 @@ def _check_size(path: Path, pixel_count: int) -> None:
         raise UnmurkError(f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
-def _refuse_hdr(path: Path, curve: int | None) -> None:
+def _take_colour_tags(photo: Photo, path: Path, primaries: int, curve: int) -> None:
     if curve in _HDR_CURVES:
         raise UnmurkError(f"{path}: HDR ({_HDR_CURVES[curve]}) photos are not supported")
+    if primaries > 2:  # Neither sRGB's nor unstated.
+        photo.colour_tags = {"color_primaries": primaries, "transfer_characteristics": curve}
 
 
 def _decode_with_pillow(
@@ -73,9 +77,11 @@ def _decode_with_pillow(
 ) -> Photo:
     page_count = 1 if name == "JPEG" else getattr(image, "n_frames", 1)
     _check_size(path, image.width * image.height * (1 if name == "TIFF" else page_count))
-    if tagged := re.search(rb"colrnclx...(.)|\x04cICP.(.)", head, re.S):
-        _refuse_hdr(path, ord(tagged[1] or tagged[2]))
     photo = Photo([], name, cmyk=image.mode == "CMYK")
+    if name in ("PNG", "AVIF") and (
+        tags := re.search(rb"colrnclx.(.).(.)|\x04cICP(.)(.)", head, re.S)
+    ):
+        _take_colour_tags(photo, path, *(ord(tag) for tag in tags.groups() if tag))
     if metadata:
         _describe(photo, image, head)
     pixel_count = 0
@@ -91,8 +97,10 @@ def _decode_with_pillow(
             photo.pages.append(_deep_page(path, image, index, bits))
         else:
             photo.pages.append(_page(path, image, is_last=index == page_count - 1))
-        if page_count > 1 and "duration" in image.info:
-            photo.durations.append(image.info["duration"])
+        if page_count > 1 and name != "TIFF":
+            photo.durations.append(image.info.get("duration") or 0)
+        if bits > 8 and photo.cmyk and index == 0:
+            photo.left_out.append("its precision beyond 8 bits, which is not kept for CMYK")
     return photo
 
 
@@ -160,6 +168,8 @@ def _describe(photo: Photo, image: Any, head: bytes) -> None:
             for key, value in image.info.items()
             if isinstance(value, str) and not key.startswith(("XML:", "Raw profile"))
         }
+        for chunk in re.finditer(rb"\0\0\0([\x01\x04 ])(gAMA|cHRM|sRGB)", head.split(b"IDAT")[0]):
+            photo.png_chunks[chunk[2]] = head[chunk.end() : chunk.end() + ord(chunk[1])]
     _take_metadata(photo, image)
     photo.loop = image.info.get("loop")
     if (dpi := image.info.get("dpi")) and min(dpi) > 1:
@@ -170,7 +180,7 @@ def _describe(photo: Photo, image: Any, head: bytes) -> None:
         if comment := image.info.get("comment"):
             photo.text = {"Comment": comment.decode(errors="replace")}
         if "mp" in image.info:
-            photo.left_out.append("its embedded extra pictures (preview, depth or HDR gain map)")
+            photo.left_out.append(_EXTRA_PICTURES)
     elif photo.format == "WEBP":
         photo.lossless = b"VP8L" in head
     elif photo.format == "AVIF":
@@ -211,17 +221,14 @@ def _decode_heif(path: Path) -> Photo:
     file = pillow_heif.open_heif(path.read_bytes(), convert_hdr_to_8bit=False)
     _check_size(path, sum(page.size[0] * page.size[1] for page in file))
     info = file.info
-    tags = info.get("nclx_profile") or {}
-    _refuse_hdr(path, tags.get("transfer_characteristics"))
     pages = sorted(file, key=lambda page: not page.info["primary"])
     photo = Photo([np.array(page) for page in pages], "HEIF", lossless=False)  # Already upright.
     photo.bits, photo.full_chroma = info["bit_depth"], info.get("chroma") == 444
-    photo.colour_tags = {
-        name: tags[name] for name in ("color_primaries", "transfer_characteristics") if name in tags
-    }
+    if tags := info.get("nclx_profile"):
+        _take_colour_tags(photo, path, tags["color_primaries"], tags["transfer_characteristics"])
     holder = Image.Image()
     holder.info = {name: info[name] for name in ("icc_profile", "exif", "xmp") if info.get(name)}
     _take_metadata(photo, holder)
     if info.get("depth_images") or info.get("aux"):
-        photo.left_out.append("its embedded extra pictures (preview, depth or HDR gain map)")
+        photo.left_out.append(_EXTRA_PICTURES)
     return photo

@@ -27,7 +27,9 @@ class Photo:
     bits: int = 16
     """How many bits of uint16 pages the file stored."""
     colour_tags: dict[str, int] = field(default_factory=dict)
-    """HEIF's alternative to a profile: primaries and transfer curve by number."""
+    """An alternative to a profile: primaries other than sRGB's, and the curve, by number."""
+    png_chunks: dict[bytes, bytes] = field(default_factory=dict)
+    """PNG's older alternative to a profile."""
     text: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     """What the file holds that a changed copy cannot keep."""

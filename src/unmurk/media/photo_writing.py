@@ -1,5 +1,6 @@
 """Encoding photo files, keeping all that the format can hold and saying what it cannot."""
 
+import io
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from unmurk.media.photo_record import Photo
 
 _JPEG_QUALITY = 95
 _MODERN_QUALITY = 92
+_PNG_HEADER_BYTES = 33
 _LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383, "GIF": 65535}
 _PROFILE_SPACES = {1: b"GRAY", 2: b"GRAY", 3: b"RGB ", 4: b"RGB "}
 
@@ -38,7 +40,7 @@ def fit_to_format(photo: Photo, name: str) -> Photo:
         raise ValueError(f"{name} cannot hold pages of different sizes; use .tif")
     if max(pages[0].shape[:2]) > _LONGEST_SIDE.get(name, 2**31):
         raise ValueError(f"{name} holds at most {_LONGEST_SIDE[name]} pixels a side; use .png")
-    if name in ("JPEG", "BMP") and has_alpha(pages[0]):
+    if name == "JPEG" and has_alpha(pages[0]):
         if pages[0][..., -1].min() < full_scale(pages[0]):
             raise ValueError(f"{name} cannot hold its transparency; use .png or .webp")
         pages = [pages[0][..., :-1]]
@@ -55,6 +57,8 @@ def fit_to_format(photo: Photo, name: str) -> Photo:
         left_out.append("its colours beyond 256, which GIF cannot hold")
     if name in ("BMP", "GIF") and (photo.exif or photo.icc_profile or photo.xmp):
         left_out.append(f"its EXIF data and colour profile, which {name} cannot hold")
+    if photo.colour_tags and not photo.icc_profile and name not in ("HEIF", "PNG"):
+        left_out.append("its wide-gamut tag, so that its colours may look duller")
     cmyk = photo.cmyk and name in ("JPEG", "TIFF") and channel_count(pages[0]) == 3
     space = b"CMYK" if cmyk else _PROFILE_SPACES[3 if name == "WEBP" else channel_count(pages[0])]
     profile = photo.icc_profile if (photo.icc_profile or b"")[16:20] == space else None
@@ -70,11 +74,12 @@ def encode(photo: Photo, path: Path) -> None:
         _encode_tiff(photo, path)
     elif photo.format == "HEIF":
         _encode_heif(photo, path)
-    elif photo.pixels.dtype != np.uint8:
-        _encode_deep(photo, path)
+    elif photo.pixels.dtype != np.uint8 or (photo.format == "BMP" and has_alpha(photo.pixels)):
+        _encode_with_opencv(photo, path)
     elif _is_large_rgb_jpeg(photo):
         pixels = np.ascontiguousarray(photo.pixels)
-        encode_large_jpeg(pixels, path, _metadata(photo) | _pillow_options(photo))
+        header = _stand_in(photo)
+        encode_large_jpeg(pixels, path, header, _JPEG_QUALITY, full_chroma=photo.full_chroma)
     else:
         first, *others = (_pil_image(photo, page) for page in photo.pages)
         options = _metadata(photo) | _pillow_options(photo)
@@ -94,6 +99,13 @@ def _is_large_rgb_jpeg(photo: Photo) -> bool:
 def _pil_image(photo: Photo, page: Pixels) -> Image.Image:
     image = Image.fromarray(page)
     return convert_by_profile(image, "CMYK", photo.icc_profile) if photo.cmyk else image
+
+
+def _stand_in(photo: Photo) -> bytes:
+    """A one-pixel file with the photo's metadata, for encoders that cannot write any to borrow."""
+    file = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(file, photo.format, **_metadata(photo), **_pillow_options(photo))
+    return file.getvalue()
 
 
 def _metadata(photo: Photo) -> dict[str, Any]:
@@ -121,13 +133,18 @@ def _pillow_options(photo: Photo) -> dict[str, Any]:
         chunks = PngInfo()
         for key, value in photo.text.items():
             chunks.add_text(key, value)
+        for kind, content in photo.png_chunks.items():
+            chunks.add(kind, content)
+        if photo.colour_tags:
+            chunks.add(b"cICP", bytes([*photo.colour_tags.values(), 0, 1]))
         if photo.xmp:
             chunks.add_itxt("XML:com.adobe.xmp", photo.xmp)
         options |= {"pnginfo": chunks, "compress_level": 2}
     return options
 
 
-def _encode_deep(photo: Photo, path: Path) -> None:
+def _encode_with_opencv(photo: Photo, path: Path) -> None:
+    """For 16-bit colour and for a BMP's alpha, which Pillow cannot write."""
     import cv2
 
     pixels, options = photo.pixels, []
@@ -143,6 +160,7 @@ def _encode_deep(photo: Photo, path: Path) -> None:
         cv2.IMAGE_METADATA_ICCP: photo.icc_profile,
     }
     chunks = {kind: np.frombuffer(data, np.uint8) for kind, data in held.items() if data}
+    chunks = chunks if photo.format == "AVIF" else {}
     done, encoded = cv2.imencodeWithMetadata(
         f".{photo.format.lower()}",
         swap_red_and_blue(pixels),
@@ -152,7 +170,12 @@ def _encode_deep(photo: Photo, path: Path) -> None:
     )
     if not done:
         raise ValueError(f"the {photo.format} encoder refused it")
-    path.write_bytes(encoded.data)
+    with path.open("wb") as file:
+        file.write(encoded.data[:_PNG_HEADER_BYTES])
+        if photo.format == "PNG":
+            chunked = _stand_in(photo)
+            file.write(chunked[_PNG_HEADER_BYTES : chunked.rindex(b"IDAT") - 4])
+        file.write(encoded.data[_PNG_HEADER_BYTES:])
 
 
 def _encode_heif(photo: Photo, path: Path) -> None:

@@ -124,7 +124,7 @@ class VideoReader:
             stamp = None if uses_dts and index == 0 else picture.dts if uses_dts else picture.pts
             if uses_dts and index == 0:
                 timeline = Timeline((picture.dts or 0) * unit, self.time_base)
-            duration = (picture.duration or 0) * unit or 1 / self.rate
+            duration = (0 if uses_dts else picture.duration or 0) * unit or 1 / self.rate
             time = timeline.place(None if stamp is None else stamp * unit, duration)
             if held:  # One frame is held back, so that the last can carry the last of the sound.
                 held.duration = time - held.time

@@ -108,6 +108,8 @@ class VideoWriter:
             stream.color_primaries, stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         elif colour.is_deep(picture):
             log.info("%s: written with 8 bits, which browsers can play", self._name)
+        if any(component.is_alpha for component in picture.format.components):
+            log.warning("%s: written without its transparency", self._name)
         if isinstance(reader, VideoReader):
             tags = reader.container.metadata
             self._output.metadata.update({k: tags[k] for k in tags if k.lower() not in _STALE_TAGS})
@@ -148,7 +150,7 @@ def write_video(path: Path, reader: "VideoReader | LiveReader") -> Iterator[Vide
             writer.finish()
             if writer.frame_count and not reader.is_live:
                 file.replace(partial_name(path))
-                log.info("%s: holds the first %d frames", partial_name(path), writer.frame_count)
+                log.info("%s: holds the %d frames done", partial_name(path), writer.frame_count)
             raise
         writer.finish()
         if not reader.is_live:
