@@ -1,3 +1,5 @@
+import os
+
 import onnx.parser
 import pytest
 
@@ -60,3 +62,12 @@ def make_square_detector(tmp_path_factory):
 @pytest.fixture(scope="session")
 def square_detector(make_square_detector):
     return make_square_detector(names="{0: 'red', 1: 'green'}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Code compiled for test models must not crowd the user's own out of the cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "UNMURK_CACHE" not in os.environ:
+            patch.setenv("UNMURK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
