@@ -213,6 +213,7 @@ def test_random_graphs_match_pytorch(seed, tmp_path):
         (Graph(lambda x: x.transpose(2, 3)), "Transpose"),
         (Graph(lambda x: x * 100 / x.shape[3]), "size"),
         (Graph(lambda x: x[:, :2]), "not a picture"),
+        (Graph(lambda x: resize(x, (64, 64))), "photo's size"),
     ],
 )
 def test_refuses_what_it_would_get_wrong(network, reason, tmp_path):

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from unmurk.runtime.fused import layers
 from unmurk.runtime.fused.formulas import FORMULAS, clip, combine
-from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, ancestors, node
+from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, ancestors, common_grid, node
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
 
@@ -90,8 +90,8 @@ def _import_at(
     if not isinstance(shown, Tensor) or shown != operators.tensor(shown.planes):
         raise Unsupported("its output is not a picture")
     colours = shown.planes * 3 if output and len(shown.planes) == 1 else shown.planes
-    if len(colours) != 3:
-        raise Unsupported("its output is not a picture")
+    if len(colours) != 3 or not (output or common_grid(colours) == FULL):
+        raise Unsupported("its output is not a picture of the photo's size")
     return [clip(layers.resize(plane, FULL, linear=True), 0, 1) for plane in colours], scene
 
 
