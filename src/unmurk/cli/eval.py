@@ -12,7 +12,16 @@ from unmurk.cli.options import Device
 from unmurk.cli.score_file import ScoreFile, ScoreFileOption
 from unmurk.cli.tables import print_table
 
-command = typer.Typer(help="Score a model on a data set.", rich_markup_mode=None)
+command = typer.Typer(
+    help="""Score a model on a data set.
+
+\b
+Examples:
+  unmurk eval lowlight --data LOL
+  unmurk eval detect --data yard/data.yaml
+""",
+    rich_markup_mode=None,
+)
 
 
 def _restorer(

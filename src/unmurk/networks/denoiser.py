@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTH = 8
 BAND_GAIN = 8.0  # Brings detail, a few hundredths of the range, to the size that layers expect.
 
 
@@ -25,21 +24,25 @@ def _layer(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class PyramidDenoiser(nn.Module):
-    def __init__(self, code: int) -> None:
+    def __init__(self, code: int, fine: int, coarse: int, last: int) -> None:
         super().__init__()
-        self.steer = nn.Conv2d(code, 2 * WIDTH + 1, 1)
-        self.down2 = _layer(8, WIDTH)
-        self.down4 = _layer(WIDTH + 3, WIDTH)
-        self.down8 = _layer(WIDTH + 3, WIDTH)
-        self.up4 = _layer(WIDTH, WIDTH)
-        self.up2 = _layer(WIDTH, WIDTH)
-        self.head4 = nn.Conv2d(WIDTH, 4, 1)
-        self.head2 = nn.Conv2d(WIDTH, 9, 1)
+        self.widths = (fine, coarse, 1)
+        self.steer = nn.Conv2d(code, sum(self.widths), 1)
+        self.down2 = _layer(8, fine)
+        self.down4 = _layer(fine + 3, coarse)
+        self.down8 = _layer(coarse + 3, coarse)
+        self.up4 = _layer(coarse, fine)
+        self.up2 = nn.Conv2d(fine, fine, last, padding=last // 2)
+        self.head4 = nn.Conv2d(fine, 4, 1)
+        self.head2 = nn.Conv2d(fine, 9, 1)
         for head in (self.head4, self.head2):
             nn.init.normal_(head.weight, std=0.02)
 
-    def forward(self, image: Tensor, code: Tensor, amount: Tensor) -> Tensor:
-        """`code` [N,C,1,1] describes the scene. An `amount` [N,1,1,1] of 0 changes nothing."""
+    def forward(self, image: Tensor, code: Tensor, amount: Tensor, colour: Tensor) -> Tensor:
+        """`code` [N,C,1,1] describes the scene.
+
+        An `amount` [N,1,1,1] of 0 changes nothing, and a `colour` of 0 makes only grey changes.
+        """
         half = _halve(image)
         quarter = _halve(half)
         eighth = _halve(quarter)
@@ -48,7 +51,7 @@ class PyramidDenoiser(nn.Module):
         band2 = half - _double(quarter)
         band4 = quarter - _double(eighth)
 
-        bias2, bias4, speckle = self.steer(code).split((WIDTH, WIDTH, 1), 1)
+        bias2, bias4, speckle = self.steer(code).split(self.widths, 1)
         detail = torch.cat([band1, band2], 1) * BAND_GAIN
         at2 = torch.relu(self.down2(torch.cat([detail, level], 1)) + bias2)
         at4 = torch.relu(self.down4(torch.cat([_halve(at2), band4 * BAND_GAIN], 1)) + bias4)
@@ -60,6 +63,7 @@ class PyramidDenoiser(nn.Module):
         cut2, add2, cut1, add1 = self.head2(at2).split((1, 3, 1, 4), 1)
         change4 = add4 / BAND_GAIN - cut4 * band4
         change2 = add2 / BAND_GAIN - cut2 * band2 + _double(change4)
+        change2 = change2 * colour + change2.mean(1, keepdim=True) * (1 - colour)
         # The finest band's colour is cut evenly, by `speckle`; only its grey is treated by place.
         speckle = torch.sigmoid(speckle) * amount
         change1 = (add1 / BAND_GAIN - cut1 * band1) * amount + speckle * band1

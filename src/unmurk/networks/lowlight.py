@@ -18,6 +18,7 @@ CODE = 4  # How many numbers the scene passes to the denoiser.
 # The meter's outputs: floor (R, G, B), toe, shoulder, grade (saturation, black, restraint), code.
 LEARNT_PARTS = (3, 1, 1, 3, CODE)
 LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
+CEILING_SLOPE = 0.2
 DARK, BRIGHT = 0.72, 0.85  # The brightness range over which the effect fades out.
 
 
@@ -30,10 +31,6 @@ class LowlightOutput(NamedTuple):
 
 def _average(planes: Tensor) -> Tensor:
     return planes.mean((2, 3), keepdim=True)
-
-
-def _colour(image: Tensor) -> Tensor:
-    return image - image.mean(1, keepdim=True)
 
 
 def _roughness(image: Tensor, cell: int) -> Tensor:
@@ -67,13 +64,17 @@ def measure(image: Tensor) -> Tensor:
     )
 
 
+def _brightest(statistics: Tensor) -> Tensor:
+    return torch.exp(statistics[:, 1:2] - 2)
+
+
 def _need(statistics: Tensor) -> Tensor:
     """How much a photo needs brightening: 1 if dark, falling to exactly 0 if well exposed.
 
     It is well exposed if little of it lies in deep shadow and something in it is bright.
     """
-    lit, brightest = (statistics[:, 7:8] + 2) / 4, torch.exp(statistics[:, 1:2] - 2)
-    return ((BRIGHT - lit - 0.25 * brightest) / (BRIGHT - DARK)).clamp(0, 1)
+    lit = (statistics[:, 7:8] + 2) / 4
+    return ((BRIGHT - lit - 0.25 * _brightest(statistics)) / (BRIGHT - DARK)).clamp(0, 1)
 
 
 def _greyness(statistics: Tensor) -> Tensor:
@@ -92,44 +93,59 @@ class Lowlight(nn.Module):
     architecture = "lowlight"
     size_multiple = 8
 
-    def __init__(self, *, spares_bright: bool = True) -> None:
+    def __init__(
+        self, *, spares_bright: bool = True, fine: int = 6, coarse: int = 10, last: int = 3
+    ) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {"spares_bright": spares_bright}
-        last = nn.Conv2d(HIDDEN, sum(LEARNT_PARTS), 1)
-        last.weight.data *= 0.1
+        self.settings: dict[str, Any] = {
+            "spares_bright": spares_bright,
+            "fine": fine,
+            "coarse": coarse,
+            "last": last,
+        }
+        self.denoiser = PyramidDenoiser(CODE, fine, coarse, last)
+        head = nn.Conv2d(HIDDEN, sum(LEARNT_PARTS), 1)
+        head.weight.data *= 0.1
         self.meter = nn.Sequential(
             nn.Conv2d(STATISTICS, HIDDEN, 1),
             nn.SiLU(),
             nn.Conv2d(HIDDEN, HIDDEN, 1),
             nn.SiLU(),
-            last,
+            head,
         )
-        self.denoiser = PyramidDenoiser(CODE)
         self.steering = nn.Identity()  # Video hooks this to steady the scene.
 
     def forward(self, image: Tensor, statistics: Tensor | None = None) -> LowlightOutput:
         """To restore a crop as its whole photo would be, pass that photo's `statistics`."""
         statistics = measure(image) if statistics is None else statistics
         scene = self.steering(self._decide(statistics))
-        need, greyness, floor, toe, shoulder, grade, code = scene.split((1, 1, *LEARNT_PARTS), 1)
+        need, greyness, brightest, *learnt = scene.split((1, 1, 1, *LEARNT_PARTS), 1)
+        floor, toe, shoulder, grade, code = learnt
 
         # The increment vanishes at white, so nothing is clipped. At black it is the inverse of
         # the gain; `toe` makes that gain differ in the deepest shadows.
         floor = torch.exp(floor * need)
         knee = 0.3 * floor
-        shadow = (image + knee * torch.exp(toe * need)) / (image + knee)
-        increment = (1 - image) * floor * shadow
-        transmission = image + increment
-        radiance = image / transmission
+        lit = image + knee
+        shade = (floor - floor * image) * (image + knee * torch.exp(toe * need))
+        increment = shade / lit
+        # This is image / (image + increment), with one division instead of two.
+        lit = image * lit
+        radiance = lit / (lit + shade)
 
         # `restraint` draws what is lit back towards how it was, so lamps keep their detail.
         saturation, black, restraint = (grade * need).split(1, 1)
-        bend = shoulder * need * radiance * (1 - radiance) - restraint * (radiance - image)
+        shoulder, colour = shoulder * need, 1 - greyness * need
+        bend = (shoulder - restraint - shoulder * radiance) * radiance + restraint * image
         radiance = radiance + radiance * bend
-        radiance = radiance + saturation * _colour(radiance) + 0.5 * black * (radiance - 1)
-        restored = self.denoiser(radiance, code, need)
-        restored = restored - greyness * need * _colour(restored)
-        return LowlightOutput(restored, transmission, increment, scene)
+        contrast, saturation = 1 + 0.5 * black, (1 + saturation) * colour
+        grey = radiance.mean(1, keepdim=True) * (contrast - contrast * saturation) - 0.5 * black
+        restored = self.denoiser(radiance * (contrast * saturation) + grey, code, need, colour)
+
+        # Whatever was learnt, only the brightest thing in the photo may reach white.
+        slope = CEILING_SLOPE * need
+        restored = torch.minimum(restored, slope * image + (1 - slope * brightest))
+        return LowlightOutput(restored, image + increment, increment, scene)
 
     def _decide(self, statistics: Tensor) -> Tensor:
         """Turn a photo's statistics into the few numbers that steer every pixel."""
@@ -142,4 +158,4 @@ class Lowlight(nn.Module):
         if self.training:
             greyness = greyness * 0
         curve = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
-        return torch.cat([need, greyness, *curve, code], 1)
+        return torch.cat([need, greyness, _brightest(statistics), *curve, code], 1)

@@ -19,7 +19,7 @@ from unmurk.training.bank import PhotoBank
 from unmurk.training.dice import TorchDice
 
 MID_GREY = 0.51  # The mean to aim for, before allowing for what is black. Typically 0.45 after.
-LIGHTS_SHARE = 0.01  # Of a photo: with this much of it near white, lights are spared in full.
+LIGHTS_SHARE = 0.015  # Of a photo: with this much of it near white, lights are spared in full.
 HIGHEST_BLACK = 0.08
 HIGHEST_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
 
@@ -119,7 +119,7 @@ def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
     already = 2 * gain.log2().clamp_min(0)  # stops
     stops = dice.uniform((1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1), each)
     # A camera that raises its gain to keep a photo from being very dark raises its noise too.
-    noise = 2 * torch.exp2((4 - stops - already) / 2.5)
+    noise = 1.6 * torch.exp2((4 - stops - already) / 2.5)
     source = torch.where(gain > 1, photos, reference)
     dark = darken(source, dice, stops=(stops, stops), noise=noise, unevenness=0, jpeg=0.7)
     return dark, _spare_lights(reference, dark)
