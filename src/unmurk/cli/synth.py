@@ -23,7 +23,16 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("unmurk")
 
-command = typer.Typer(help="Make dark or hazy copies of photos.", rich_markup_mode=None)
+command = typer.Typer(
+    help="""Make dark or hazy copies of photos.
+
+\b
+Examples:
+  unmurk synth dark street.jpg -o night.png
+  unmurk synth haze photos/ -o foggy/
+""",
+    rich_markup_mode=None,
+)
 
 Source = Annotated[
     Path, typer.Argument(metavar="SRC", help="A photo, a folder of photos, or a labelled set.")

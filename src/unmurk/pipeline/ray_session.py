@@ -31,11 +31,13 @@ def ray_session(address: str) -> Iterator[Any]:
     with mock.patch.dict(os.environ, settings):
         with needs_extra("cluster"):
             import ray
-        try:
-            _initialise(ray, address)
-            yield ray
-        finally:
-            ray.shutdown()
+        # Ray would print its own news on standard output, among the results.
+        with mock.patch("ray._private.worker._worker_logs_enabled", False):
+            try:
+                _initialise(ray, address)
+                yield ray
+            finally:
+                ray.shutdown()
 
 
 def _initialise(ray: Any, address: str) -> None:

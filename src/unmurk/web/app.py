@@ -1,7 +1,7 @@
 """The routes: thin callers of the pipeline."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,7 +23,7 @@ from unmurk.restoration.restorer import Restorer
 from unmurk.runtime.devices import Device
 from unmurk.web import schemas
 from unmurk.web.guard import Guard
-from unmurk.web.uploads import Uploads
+from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
@@ -107,7 +107,7 @@ def create_app(settings: Settings) -> Guard:
             lambda: Models(None, settings.new_detector(**options.model_dump())),
             request,
         )
-        lines = [f"{record.json_line()}\n" for record in outcome.records]
+        lines = [f"{replace(record, source=NAME).json_line()}\n" for record in outcome.records]
         media_type = "application/json" if len(lines) == 1 else "application/x-ndjson"
         return Response("".join(lines), headers=_timing(seconds), media_type=media_type)
 

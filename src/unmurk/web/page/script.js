@@ -70,7 +70,8 @@ function describe(headers, query, isClip) {
     parts.push(counts ? `found ${isClip ? "up to " : ""}${counts}` : "found nothing");
   }
   const ms = Number(headers.get("Server-Timing").split("dur=")[1]);
-  return [...parts, ms < 1000 ? `${Math.ceil(ms)} ms` : `${(ms / 1000).toFixed(1)} s`].join(" · ");
+  parts.push(ms < 1000 ? `${Math.ceil(ms)}\u00a0ms` : `${(ms / 1000).toFixed(1)}\u00a0s`);
+  return parts.join(" · ");
 }
 
 function offer({ blob, headers }) {
