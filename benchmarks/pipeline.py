@@ -28,7 +28,7 @@ import numpy as np
 from PIL import Image
 
 import unmurk
-from unmurk.media.photos import list_photos
+from unmurk.media.photos import list_photos, read_rgb
 from unmurk.media.video_writing import H264_OPTIONS
 from unmurk.runtime.fused.threads import core_count
 
@@ -82,12 +82,14 @@ def start(photo: str, work: Path) -> None:
 
 
 def folder(tiles: str, work: Path, count: int = 48) -> None:
-    """Each is a mosaic of the folder's photos at their own scale, so it has real detail and noise."""
+    """Each is a mosaic of dark photos at their own scale, so it has real detail and noise."""
     photos = [work / "in" / f"{number}.jpg" for number in range(count)]
     photos[0].parent.mkdir()
-    mosaic, sources = Image.new("RGB", (4000, 3000)), cycle(list_photos(tiles))
+    crops = (read_rgb(path)[:300, :400] for path in list_photos(tiles))
+    dark = cycle(crop for crop in crops if crop.shape[:2] == (300, 400) and crop.mean() < 30)
+    mosaic = Image.new("RGB", (4000, 3000))
     for corner in product(range(0, 4000, 400), range(0, 3000, 300)):
-        mosaic.paste(Image.open(next(sources)).convert("RGB"), corner)
+        mosaic.paste(Image.fromarray(next(dark)), corner)
     mosaic.save(photos[0], quality=95)
     print(f"{photos[0].stat().st_size / 1e6:.1f} MB each, {unmurk.assess(np.asarray(mosaic))}")
     for path in photos[1:]:

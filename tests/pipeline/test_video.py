@@ -220,6 +220,17 @@ def test_a_full_disk_leaves_no_file(unmurk, make_video):
     assert not list(Path("out").iterdir())
 
 
+def test_a_program_may_end_in_the_middle_of_a_video(tmp_path, make_video):
+    program = (
+        "import atexit, sys, threading, unmurk;"
+        "atexit.register(lambda: print(threading.active_count()));"
+        "results = unmurk.restore_frames(sys.argv[1], unmurk.Restorer(strength=0)); next(results)"
+    )
+    command = [sys.executable, "-c", program, make_video(tmp_path / "a.mp4", noise(60))]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "1\n", "")
+
+
 def test_frames_are_not_decoded_far_ahead_of_their_use(tmp_path, make_video, monkeypatch):
     from unmurk.media import video_reading
 

@@ -1,5 +1,6 @@
 """Live sources: always the newest frame, and a new connection when the old one drops."""
 
+import atexit
 import logging
 import threading
 import time
@@ -53,8 +54,10 @@ class LiveReader:
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._receive, args=(feed,), daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._stop.set()
         self._thread.join(1)
 

@@ -1,5 +1,6 @@
 """Letting the stages of the pipeline work at the same time, with a bounded amount in between."""
 
+import atexit
 import queue
 import threading
 from collections import deque
@@ -28,20 +29,28 @@ def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item,
         except BaseException as error:
             ready.put(error)
 
-    producer = threading.Thread(target=produce, daemon=True)
-    producer.start()
-    try:
-        while (message := ready.get()) is not None:
-            if isinstance(message, BaseException):
-                raise message
-            yield message[0]
-    finally:
+    def abandon() -> None:
         abandoned.set()
-        # Once Python is exiting, the thread no longer runs, and would be waited for in vain.
-        while producer.is_alive() and threading.main_thread().is_alive():
+        while producer.is_alive():
             with suppress(queue.Empty):
                 ready.get_nowait()
             producer.join(0.005)
+        with suppress(queue.Full):
+            ready.put_nowait(None)
+
+    producer = threading.Thread(target=produce, daemon=True)
+    producer.start()
+    atexit.register(abandon)  # A thread that is still in native code at exit aborts the process.
+    try:
+        while (message := ready.get()) is not None and not abandoned.is_set():
+            if isinstance(message, BaseException):
+                raise message
+            yield message[0]
+        if abandoned.is_set():
+            raise SystemExit
+    finally:
+        atexit.unregister(abandon)
+        abandon()
 
 
 def in_parallel(
