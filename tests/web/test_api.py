@@ -5,10 +5,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import cv2
+import numpy as np
 import pytest
 
 from unmurk.cli.main import run
 from unmurk.web import schemas
+from unmurk.web.workers import MOST_FRAMES
 
 
 def soon(is_true):
@@ -147,6 +150,15 @@ def test_the_upload_limit(strict_server, is_chunked):
     body = iter(pieces) if is_chunked else b"".join(pieces)
     answer = strict_server.call("/v1/restore", body, bearer(strict_server))
     assert answer.status == 413 and b"1 MB" in answer.body
+
+
+def test_the_clip_limit(server, tmp_path):
+    clip = cv2.VideoWriter(tmp_path / "long.avi", cv2.VideoWriter.fourcc(*"MJPG"), 25, (16, 16))
+    for _ in range(MOST_FRAMES + 1):
+        clip.write(np.zeros((16, 16, 3), np.uint8))
+    clip.release()
+    answer = server.call("/v1/restore", (tmp_path / "long.avi").read_bytes())
+    assert answer.status == 413 and b"18000 frames" in answer.body
 
 
 def test_a_full_queue_answers_503_until_clients_leave(strict_server, media):

@@ -79,8 +79,8 @@ def test_a_dropped_photo_that_browsers_cannot_show(visit, server, media):
     carried = page.evaluate_handle(
         """bytes => {
             const carried = new DataTransfer();
-            carried.items.add(new File([new Uint8Array(bytes.match(/../g).map(b => parseInt(b, 16)))],
-                "scan.tif"));
+            const content = Uint8Array.from(bytes.match(/../g), pair => parseInt(pair, 16));
+            carried.items.add(new File([content], "scan.tif"));
             return carried;
         }""",
         (media / "night.tif").read_bytes().hex(),

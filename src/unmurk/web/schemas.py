@@ -69,7 +69,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         413: "The upload is too large, or the clip too long.",
         415: "The upload is not a photo or a clip.",
         422: "The upload is damaged, or cannot be written in that format.",
-        503: "The queue is full.",
+        503: "The queue is full, or the server is stopping.",
     }.items()
 }
 RESTORED: dict[str, Any] = {

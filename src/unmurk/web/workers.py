@@ -36,6 +36,8 @@ class Workers:
         leaving.add_done_callback(lambda _: hooks.stop.set())
         try:
             return await asyncio.wrap_future(work)
+        except asyncio.CancelledError:
+            raise HTTPException(503, "the server is stopping") from None
         finally:
             leaving.cancel()
             hooks.stop.set()
