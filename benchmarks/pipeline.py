@@ -164,7 +164,7 @@ def lag(seconds: str, work: Path) -> None:
     """From the making of a frame to its result. The model is slowed to 10 frames a second."""
     rig = runpy.run_path(str(Path(__file__).parents[1] / "tests/pipeline/test_live.py"))
     camera, lags = rig["RtspCamera"](work), []
-    camera.start()
+    camera.start(1280, 720)
     end = time.monotonic() + float(seconds)
     with closing(unmurk.restore_frames(camera.url, unmurk.Restorer("lowlight"))) as results:
         while time.monotonic() < end:

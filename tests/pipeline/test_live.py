@@ -38,10 +38,10 @@ def wait_until(condition, seconds=30):
         time.sleep(0.02)
 
 
-def numbered(number, width=128):
+def numbered(number, width=128, height=96):
     """A picture that carries `number` as sixteen black or white bars."""
     bits = (number >> np.arange(16)) & 1
-    return np.full((96, width, 3), 255 * bits.repeat(width // 16)[:, None], np.uint8)
+    return np.full((height, width, 3), 255 * bits.repeat(width // 16)[:, None], np.uint8)
 
 
 def number_on(picture):
@@ -64,7 +64,7 @@ class RtspCamera:
         }
         self.settings.write_text(json.dumps(settings))
 
-    def start(self, width=128):
+    def start(self, width=128, height=96):
         def is_listening():
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", self.port)) == 0
@@ -72,7 +72,7 @@ class RtspCamera:
         command = ["mediamtx", self.settings]
         self.server = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_until(is_listening)
-        self.publisher = threading.Thread(target=self._publish, args=(width,))
+        self.publisher = threading.Thread(target=self._publish, args=(width, height))
         already = len(self.sent_at)
         self.publisher.start()
         wait_until(lambda: len(self.sent_at) > already + 3)
@@ -82,13 +82,14 @@ class RtspCamera:
         self.server.wait()
         self.publisher.join()
 
-    def _publish(self, width):
+    def _publish(self, width, height):
         options = {"rtsp_transport": "tcp"}
+        tuning = {"preset": "ultrafast", "tune": "zerolatency", "g": "10"}
         with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options=options) as output:
-            stream = output.add_stream("libx264", 50, {"tune": "zerolatency", "g": "10"})
-            stream.width, stream.height, began = width, 96, time.monotonic()
+            stream = output.add_stream("libx264", 50, tuning)
+            stream.width, stream.height, began = width, height, time.monotonic()
             while self.server.poll() is None:
-                frame = av.VideoFrame.from_ndarray(numbered(len(self.sent_at), width))
+                frame = av.VideoFrame.from_ndarray(numbered(len(self.sent_at), width, height))
                 self.sent_at.append(time.monotonic())
                 frame.pts = round((self.sent_at[-1] - began) * 50)
                 frame.time_base = Fraction(1, 50)
@@ -184,13 +185,13 @@ def web_camera(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_motion_jpeg_is_recorded_at_its_real_pace(unmurk, web_camera, read_video, name):
-    done = unmurk("restore", f"{web_camera}/live", "-o", name, "--duration", 0.8, "--strength", 0)
+    done = unmurk("restore", f"{web_camera}/live", "-o", name, "--duration", 1.2, "--strength", 0)
     assert done.status == 0
     video = read_video(name)
     numbers = [number_on(picture) for picture in video.pictures]
-    assert video.times[-1] - video.times[0] == pytest.approx(
-        (numbers[-1] - numbers[0]) / 10, abs=0.3
-    )
+    # The first few frames reach us together, once FFmpeg has probed them.
+    delays = [time - number / 10 for time, number in zip(video.times, numbers, strict=True)][-5:]
+    assert numbers[-1] > 5 and np.ptp(delays) < 0.2
 
 
 def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video):
@@ -212,6 +213,13 @@ def test_an_unreachable_source_fails_at_once_without_its_password(unmurk):
     with pytest.raises(library.UnmurkError) as raised:
         next(library.restore_frames(url))
     assert PASSWORD not in str(raised.value) and raised.value.__context__ is None
+
+
+@pytest.mark.parametrize("start", ["", "rstp://"])
+def test_a_mistyped_address_does_not_give_its_password_away(start):
+    with pytest.raises(library.UnmurkError, match="must begin with") as raised:
+        next(library.restore_frames(f"{start}admin:{PASSWORD}@127.0.0.1/cam"))
+    assert PASSWORD not in str(raised.value)
 
 
 def test_a_local_camera_is_opened_again_after_it_was_unplugged(monkeypatch):

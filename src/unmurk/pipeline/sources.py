@@ -26,7 +26,8 @@ class Source:
     @classmethod
     def named(cls, given: SourceLike) -> Self:
         address = str(given) if isinstance(given, int) else os.fspath(given)
-        if is_url(address):
+        is_mistyped_url = without_secrets(address) != address and not os.path.lexists(address)
+        if is_url(address) or is_mistyped_url:
             return cls(address, "url", without_secrets(address))
         if os.path.isdir(address):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             return cls(address, "folder", address)
