@@ -26,6 +26,7 @@ _CHANGING_SECONDS = 0.4
 _FADE_SECONDS = 1.5
 _HYSTERESIS = 0.12
 _SWITCH_SECONDS = 0.5
+_JUDGING_SECONDS = 0.15
 _GRID = (32, 18)
 
 
@@ -46,18 +47,20 @@ class SceneWatcher:
 
     def __init__(self) -> None:
         self._previous: Pixels | None = None
-        self._time = 0.0
+        self._time = self._judged_at = 0.0
 
     def __call__(self, pixels: Pixels, time: float) -> Guidance:
-        layout, seen = _layout(pixels), assess(to_uint8(sample(pixels)))
-        scores = np.array([seen.darkness, seen.haziness])
+        layout = _layout(pixels)
         seconds, self._time = min(max(time - self._time, 0.0), 1.0), time
         is_cut = self._previous is None or self._is_cut(layout, self._previous)
         self._previous = layout
+        if is_cut or time >= self._judged_at + _JUDGING_SECONDS:
+            self._seen, self._judged_at = assess(to_uint8(sample(pixels))), time
+        scores = np.array([self._seen.darkness, self._seen.haziness])
         if is_cut:
             self._settled, self._scores, self._usual_step = layout, scores, 0.0
             self._needs, self._doubt = scores >= THRESHOLD, np.zeros(2)
-            return Guidance(seen, 1.0, is_cut, seconds)
+            return Guidance(self._seen, 1.0, is_cut, seconds)
 
         # The median is blind to whatever covers less than half of the picture.
         drift = float(np.median(np.abs(layout - self._settled)))
@@ -87,7 +90,7 @@ class SceneWatcher:
 
 def _layout(pixels: Pixels) -> Pixels:
     """The log brightness of a coarse grid. The offset keeps noise in the blacks from counting."""
-    thinned = cv2.resize(pixels, (8 * _GRID[0], 8 * _GRID[1]), interpolation=cv2.INTER_NEAREST)
+    thinned = cv2.resize(pixels, (8 * _GRID[0], 4 * _GRID[1]), interpolation=cv2.INTER_NEAREST)
     cells = cv2.resize(thinned.astype(np.float32), _GRID, interpolation=cv2.INTER_AREA)
     layout: Pixels = np.log(cells.mean(2) / full_scale(pixels) + 0.02)
     return layout

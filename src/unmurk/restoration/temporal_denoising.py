@@ -47,8 +47,7 @@ class TemporalDenoiser:
         still = np.minimum((2.2 - change / noise) / 0.7, (3 - shift / steadiness) / 1.2)
         still = cv2.erode(still.clip(0, 1).astype(f32), np.ones((3, 3), np.uint8))
         self._kept = np.minimum(1 / (2 - self._kept), _MOST_KEPT) * still
-        weights = cv2.resize(self._kept * f32(strength), (3 * width, grid[0]))
-        _blend(rows, unit, self._history, weights, noise)
+        _blend(rows, unit, self._history, self._kept * f32(strength), noise)
         return pixels
 
 
@@ -85,17 +84,31 @@ def _measure_blocks(rows: Pixels, unit: int, history: Pixels, measures: Pixels) 
 
 
 @compiled
+def _spread(blocks: Pixels, values: Pixels) -> None:
+    """Interpolate a row of blocks' weights, from centre to centre, along a row of values."""
+    span = 3 * BLOCK
+    values[: span // 2] = blocks[0]
+    for column in range(len(blocks) - 1):
+        start, step = span // 2 + column * span, (blocks[column + 1] - blocks[column]) / f32(span)
+        for x in range(span):
+            values[np.uint64(start + x)] = blocks[column] + step * f32(x)
+    values[span // 2 + (len(blocks) - 1) * span :] = blocks[-1]
+
+
+@compiled
 def _blend(rows: Pixels, unit: int, history: Pixels, weights: Pixels, noise: float) -> None:
-    scale, inverse, last = f32(unit), f32(1 / unit), len(weights) - 1
+    scale, inverse = f32(unit), f32(1 / unit)
     # A speck too small to move its block still must not leave a trail.
     limit, slope = f32(7 * noise), f32(1 / (3 * noise))
+    upper, lower = np.empty(rows.shape[1], f32), np.empty(rows.shape[1], f32)
+    _spread(weights[0], upper)
+    _spread(weights[0], lower)
     for y in range(len(rows)):
-        place = min(max((y + 0.5) / BLOCK - 0.5, 0.0), last)
-        upper, lower, share = (
-            weights[int(place)],
-            weights[min(int(place) + 1, last)],
-            f32(place % 1),
-        )
+        below, offset = divmod(y + BLOCK // 2, BLOCK)
+        if offset == 0:
+            upper, lower = lower, upper
+            _spread(weights[min(below, len(weights) - 1)], lower)
+        share = f32((offset + 0.5) / BLOCK)
         row, past = rows[y], history[y]
         for x in range(len(row)):
             now = f32(row[x]) * scale
