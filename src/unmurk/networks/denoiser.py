@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+FINE, COARSE = 4, 12  # Channels at half size, where each costs most, and below it.
 BAND_GAIN = 8.0  # Brings detail, a few hundredths of the range, to the size that layers expect.
 
 
@@ -24,17 +25,16 @@ def _layer(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class PyramidDenoiser(nn.Module):
-    def __init__(self, code: int, fine: int, coarse: int, last: int) -> None:
+    def __init__(self, code: int) -> None:
         super().__init__()
-        self.widths = (fine, coarse, 1)
-        self.steer = nn.Conv2d(code, sum(self.widths), 1)
-        self.down2 = _layer(8, fine)
-        self.down4 = _layer(fine + 3, coarse)
-        self.down8 = _layer(coarse + 3, coarse)
-        self.up4 = _layer(coarse, fine)
-        self.up2 = nn.Conv2d(fine, fine, last, padding=last // 2)
-        self.head4 = nn.Conv2d(fine, 4, 1)
-        self.head2 = nn.Conv2d(fine, 9, 1)
+        self.steer = nn.Conv2d(code, FINE + COARSE + 1, 1)
+        self.down2 = _layer(8, FINE)
+        self.down4 = _layer(FINE + 3, COARSE)
+        self.down8 = _layer(COARSE + 3, COARSE)
+        self.up4 = _layer(COARSE, FINE)
+        self.up2 = _layer(FINE, FINE)
+        self.head4 = nn.Conv2d(FINE, 4, 1)
+        self.head2 = nn.Conv2d(FINE, 9, 1)
         for head in (self.head4, self.head2):
             nn.init.normal_(head.weight, std=0.02)
 
@@ -51,7 +51,7 @@ class PyramidDenoiser(nn.Module):
         band2 = half - _double(quarter)
         band4 = quarter - _double(eighth)
 
-        bias2, bias4, speckle = self.steer(code).split(self.widths, 1)
+        bias2, bias4, speckle = self.steer(code).split((FINE, COARSE, 1), 1)
         detail = torch.cat([band1, band2], 1) * BAND_GAIN
         at2 = torch.relu(self.down2(torch.cat([detail, level], 1)) + bias2)
         at4 = torch.relu(self.down4(torch.cat([_halve(at2), band4 * BAND_GAIN], 1)) + bias4)

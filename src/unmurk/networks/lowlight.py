@@ -93,17 +93,10 @@ class Lowlight(nn.Module):
     architecture = "lowlight"
     size_multiple = 8
 
-    def __init__(
-        self, *, spares_bright: bool = True, fine: int = 6, coarse: int = 10, last: int = 3
-    ) -> None:
+    def __init__(self, *, spares_bright: bool = True) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {
-            "spares_bright": spares_bright,
-            "fine": fine,
-            "coarse": coarse,
-            "last": last,
-        }
-        self.denoiser = PyramidDenoiser(CODE, fine, coarse, last)
+        self.settings: dict[str, Any] = {"spares_bright": spares_bright}
+        self.denoiser = PyramidDenoiser(CODE)
         head = nn.Conv2d(HIDDEN, sum(LEARNT_PARTS), 1)
         head.weight.data *= 0.1
         self.meter = nn.Sequential(

@@ -128,5 +128,5 @@ def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
 def _spare_lights(reference: Tensor, dark: Tensor) -> Tensor:
     """Where a dark photo has lights in it, brighten it less, and least where it is lit."""
     lights = ((dark.amax(1, keepdim=True) - 0.6) / 0.3).clamp(0, 1).mean((2, 3), keepdim=True)
-    restraint = 0.45 * (lights / LIGHTS_SHARE).clamp_max(1)
+    restraint = 0.3 * (lights / LIGHTS_SHARE).clamp_max(1)
     return reference - restraint * reference * (reference - dark)

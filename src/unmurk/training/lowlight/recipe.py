@@ -20,9 +20,6 @@ class LowlightRecipe(Recipe):
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
     statistics_noise: float = 0.03  # lowlight: keeps the meter from learning pairs by heart
-    fine: int = 6
-    coarse: int = 10
-    last: int = 3
     l1_weight: float = 1
     rmsle_weight: float = 1
     ssim_weight: float = 1

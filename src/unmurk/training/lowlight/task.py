@@ -146,14 +146,7 @@ def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
     elif recipe.separate or not recipe.correction:
         raise UsageError("separate and correction are settings of the 'diie' architecture")
     else:
-        network = Lowlight(
-            **(
-                start.settings
-                if start
-                else {"fine": recipe.fine, "coarse": recipe.coarse, "last": recipe.last}
-            )
-            | {"spares_bright": recipe.spares_bright}
-        )
+        network = Lowlight(spares_bright=recipe.spares_bright)
     if start:
         network.load_state_dict(start.state_dict(), strict=False)  # One of them may have no CM.
     return network
