@@ -76,7 +76,7 @@ def _read_map(path: Path, rgb: Rgb8) -> NDArray[Any]:
     (height, width), (rows, columns) = rgb.shape[:2], values.shape
     if not math.isclose(width / height, columns / rows, rel_tol=0.02 + 1 / min(rows, columns)):
         raise UnmurkError(f"{path}: is {columns}×{rows}, but its photo is {width}×{height}")
-    return values
+    return np.asarray(values)
 
 
 def _normalise(values: NDArray[Any], is_disparity: bool) -> Map:

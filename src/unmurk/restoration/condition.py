@@ -49,14 +49,14 @@ def assess(rgb: NDArray[np.uint8]) -> Condition:
 def sample(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """SIDE × SIDE evenly spread pixels. Unlike averages, they look alike at any resolution."""
     rows, columns = (np.arange(1, 2 * SIDE, 2) * side // (2 * SIDE) for side in rgb.shape[:2])
-    return rgb[rows[:, None], columns]
+    return np.asarray(rgb[rows[:, None], columns])
 
 
 def describe(pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """A sample's cues: [cells, CELL_CUES] for a grid of cells, and [PHOTO_CUES] for the whole."""
     cells = SIDE // CELL
-    planes = pixels.reshape(cells, CELL, cells, CELL, 3).transpose(4, 0, 2, 1, 3)
-    planes = planes.astype(np.float32, order="C").reshape(3, cells * cells, CELL * CELL) / 255
+    grid = pixels.reshape(cells, CELL, cells, CELL, 3).transpose(4, 0, 2, 1, 3)
+    planes = grid.astype(np.float32, order="C").reshape(3, cells * cells, CELL * CELL) / 255
     darkest, brightest, grey = planes.min(0), planes.max(0), planes.mean(0)
     steps = np.sort(np.abs(grey[:, CELL:] - grey[:, :-CELL]))
     levels = np.sort(grey)

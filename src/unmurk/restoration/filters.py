@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from unmurk.media.arrays import Pixels, full_scale
 
-Map = NDArray[np.float32]
+Map = NDArray[np.floating[Any]]  # float32 in practice
 
 
 def window_min(values: NDArray[Any], size: int) -> NDArray[Any]:

@@ -71,7 +71,7 @@ def hazy_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
     """Real haze is scarce, so each photo is seen in many variations."""
     photos = [_read(path) for path in paths]
     for photo in photos:
-        for _ in range(40):
+        for _ in range(48):
             view = _view(photo, random) / np.float32(255)
             other = _view(photos[random.integers(len(photos))], random) / np.float32(255)
             if random.random() < 0.3:
@@ -81,7 +81,8 @@ def hazy_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
             view *= 1 + 0.03 * random.standard_normal(3)
             grey = view.mean(2, keepdims=True)
             view = (grey + (view - grey) * random.uniform(0.4, 1.3)).clip(0)
-            varied = _to_bytes(view ** random.uniform(0.75, 1.15) * random.uniform(0.65, 1.08))
+            exposure = random.uniform(*((0.15, 0.6) if random.random() < 0.15 else (0.65, 1.08)))
+            varied = _to_bytes(view ** random.uniform(0.75, 1.15) * exposure)
             yield Example("hazy", varied, _darkness_by_level(varied), 1)
 
 
@@ -111,7 +112,7 @@ def _view(photo: Rgb, random: Generator) -> Rgb:
 
 
 def _to_bytes(picture: Map) -> Rgb:
-    return np.rint(picture.clip(0, 1) * 255).astype(np.uint8)
+    return np.asarray(np.rint(picture.clip(0, 1) * 255), np.uint8)
 
 
 def _level(view: Rgb) -> float:

@@ -71,7 +71,7 @@ def white_wall(random: Generator, photo: Map) -> Map:
 def snow(random: Generator, photo: Map) -> Map:
     """Bright, bluish, softly shaded ground, with dark things standing out crisply."""
     drifts = 1 + random.uniform(0.01, 0.05) * _noise(random, 24) + 0.015 * _noise(random, 96)
-    blue = 1 + random.uniform(0, 0.09) * np.float32([-1, -0.3, 0.6])
+    blue = 1 + random.uniform(0, 0.09) * np.array([-1, -0.3, 0.6])
     field = random.uniform(0.62, 0.95) * _shading(random, 0.05) * drifts * blue
     grey = photo.mean(2, keepdims=True)
     bare = (grey < np.quantile(grey, random.uniform(0.05, 0.4))) & (_noise(random, 4) > -0.3)
@@ -84,7 +84,7 @@ def overcast(random: Generator, photo: Map) -> Map:
     """A drab but clear scene under a large, blank sky."""
     grey = photo.mean(2, keepdims=True)
     scene = (grey + (photo - grey) * random.uniform(0.4, 1)) * random.uniform(0.75, 1)
-    horizon = int(random.integers(0, SIDE * 0.6))
+    horizon = int(random.uniform(0, 0.6) * SIDE)
     scene[horizon:] = resize(scene, SIDE - horizon, SIDE)
     skyline = horizon + random.uniform(3, 25) * np.abs(_noise(random, 16)[0, :, 0])
     is_sky = np.arange(SIDE)[:, None] < skyline
@@ -117,7 +117,9 @@ MAKERS: tuple[Callable[[Generator, Map], Map], ...] = (
 
 def _noise(random: Generator, cells: int) -> Map:
     coarse = random.standard_normal((cells, cells), np.float32)
-    return np.asarray(cv2.resize(coarse, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC))[..., None]
+    return np.asarray(cv2.resize(coarse, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC), np.float32)[
+        ..., None
+    ]
 
 
 def _shading(random: Generator, most: float) -> Map:
