@@ -120,7 +120,7 @@ def _glare(like: Array, dice: Dice) -> Array:
 def _tint(dice: Dice, shape: tuple[int, ...], spread: float) -> Array:
     """Log gains per channel, mostly along the axis from dust's amber to dusk's blue."""
     red_to_blue = (2 * dice.ramp(3) - 1).reshape(1, 3, 1, 1)
-    return spread * (dice.normal((shape[0], 1, 1, 1)) * red_to_blue + 0.3 * dice.normal(shape))
+    return spread * (dice.normal((shape[0], 1, 1, 1)) * red_to_blue + 0.5 * dice.normal(shape))
 
 
 def swell(like: Array, dice: Dice, cycles: float) -> Array:

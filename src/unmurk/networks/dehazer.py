@@ -100,13 +100,15 @@ class Dehazer(nn.Module):
             nn.Sequential(_convolve(inputs, outputs), _convolve(outputs, outputs))
             for inputs, outputs in pairwise(self.feature_widths)
         )
-        self.judge = nn.Sequential(_convolve(2 * sum(widths), 96, 1), nn.Conv2d(96, scene_width, 1))
+        self.judge = nn.Sequential(
+            _convolve(2 * sum(self.feature_widths), 96, 1), nn.Conv2d(96, scene_width, 1)
+        )
         self.steering = nn.Identity()  # where video hooks in to steady the scene
         self.advise = nn.ModuleList(_head(scene_width, width) for width in widths)
         self.decoder = nn.ModuleList(_convolve(width, width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
         self.guide = _head(widths[0], 4)
-        self.local_airlight = _head(widths[-2], 3)
+        self.broad = _head(widths[-2], 2)
         self.lighting = _head(scene_width, 5)
 
     def encode(self, image: Tensor) -> list[Tensor]:
@@ -123,27 +125,30 @@ class Dehazer(nn.Module):
 
         A `stride` gives only every so many rows and columns, which is enough for a loss.
         """
-        _, *features = self.encode(image)
+        features = self.encode(image)
         scene = self.steering(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
-        decoded = self._decode(features, scene)
-        lighting = self.lighting(scene)
+        decoded = self._decode(features[1:], scene)
+        lighting = self.lighting(scene) * 0.25
+        clamp = _ClampThatRecovers.apply if self.training else torch.clamp
 
         guide = self.guide(decoded[0]) * 0.25
-        slope = guide[:, :3]
-        offset = guide[:, 3:] + lighting[:, 4:] * 0.25 + 0.8
-        airlight = self.local_airlight(decoded[-2]) * 0.1 + lighting[:, :3] * 0.25 + 0.8
-        airlight = _resize(airlight, (THUMBNAIL // CELL,) * 2)
-        # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
-        gain = (lighting[:, 3:4] * 0.25).exp()
-
+        broad = _resize(self.broad(decoded[-2]), (THUMBNAIL // CELL,) * 2)
+        offset = guide[:, 3:] + lighting[:, 4:] + 0.8
+        muting = clamp(broad[:, 1:] * 0.25, 0.0, 1.0)
+        maps = torch.cat([guide[:, :3], offset, broad[:, :1] * 0.1, muting], 1).contiguous()
         if stride > 1:
             image = image[..., ::stride, ::stride].contiguous()
-        maps = _resize(torch.cat([slope, offset, airlight], 1).contiguous(), image.shape[2:])
-        slope, offset, airlight = maps[:, :3], maps[:, 3:4], maps[:, 4:]
-        clamp = _ClampThatRecovers.apply if self.training else torch.clamp
+        maps = _resize(maps, image.shape[2:])
+        slope, offset, glow, muting = maps[:, :3], maps[:, 3:4], maps[:, 4:5], maps[:, 5:]
+
         transmission = (slope * (image - 0.5)).mean(1, keepdim=True) * 3 + offset
         transmission = clamp(transmission, self.least_transmission, 1.0)
-        restored = ((image - airlight) * (1 / transmission) + airlight) * gain
+        # The airlight's brightness varies over the photo. Its colour may not, or it could paint.
+        signal = image - (lighting[:, :3] + 0.8) - glow
+        # Thick fog leaves little colour but casts and compression blocks, so that can be muted.
+        signal = signal + (signal.mean(1, keepdim=True) - signal) * muting
+        # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
+        restored = (image + signal * (1 / transmission - 1)) * lighting[:, 3:4].exp()
         return Dehazed(restored if self.training else restored.clamp(0, 1), transmission, scene)
 
     def _decode(self, features: list[Tensor], scene: Tensor) -> list[Tensor]:

@@ -4,6 +4,7 @@ In a clear outdoor photo nearly every window holds a value near black. How far a
 value has risen towards the airlight then tells how much haze lies in front of it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -26,13 +27,14 @@ class Cleared(NamedTuple):
     transmission: Map
 
 
-def restore(pixels: Pixels) -> Cleared:
-    """Dehaze [H,W,3] in uint8, uint16 or float32."""
+def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Cleared:
+    """Dehaze [H,W,3] in uint8, uint16 or float32. `steer` may replace the airlight [3]."""
     white = np.float32(full_scale(pixels))
     small = shrink(pixels, WORKING_SIDE) / white
     dark_channel = window_min(small.min(2), WINDOW)
     haziest = small[dark_channel >= np.quantile(dark_channel, 1 - HAZIEST_SHARE)]
-    airlight = haziest[haziest.sum(1).argmax()].clip(1 / 255)
+    airlight = haziest[haziest.sum(1).argmax()]
+    airlight = (steer(airlight) if steer else airlight).clip(1 / 255)
     coarse = 1 - REMOVED_SHARE * window_min((small / airlight).min(2), WINDOW)
     guide = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) / white
     transmission = guided_filter(guide, coarse, GUIDE_RADIUS, GUIDE_EPSILON)

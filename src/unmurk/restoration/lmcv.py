@@ -4,6 +4,7 @@ In a well-exposed photo nearly every window holds a value near white. How far a 
 value falls short of white is then its transmission.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -25,13 +26,14 @@ class Brightened(NamedTuple):
     transmission: Map
 
 
-def restore(pixels: Pixels) -> Brightened:
-    """Brighten [H,W,3] in uint8, uint16 or float32."""
+def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Brightened:
+    """Brighten [H,W,3] in uint8, uint16 or float32. `steer` may replace the light A [3]."""
     white = full_scale(pixels)
     small = shrink(pixels, WORKING_SIDE) / np.float32(white)
     lmcv = window_max(small.max(2), WINDOW)  # eq. 3
     # The paper leaves A open. As in dehazing, it is the colour where the prior holds least.
     light = small[lmcv <= np.quantile(lmcv, DARKEST_SHARE)].mean(0)
+    light = steer(light) if steer else light
     coarse = (lmcv - light.max()) / max(1 - light.max(), np.float32(1e-3))  # eq. 7
     guide = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) / np.float32(white)
     transmission = guided_filter(guide, coarse, GUIDE_RADIUS, GUIDE_EPSILON)

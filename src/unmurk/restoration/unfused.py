@@ -28,11 +28,11 @@ _log = logging.getLogger("unmurk")
 class ClassicalModel:
     """`method` gives an object with `restored`, like its input, and `transmission` in 0..1."""
 
-    def __init__(self, method: Callable[[Pixels], Any]) -> None:
+    def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method
 
     def restore(self, pixels: Pixels, strength: float, steer: object) -> Pixels:
-        return _blend(pixels, self._method(pixels).restored, strength)
+        return _blend(pixels, self._method(pixels, steer).restored, strength)
 
     def draw(self, pixels: Pixels, name: str) -> Pixels | None:
         found = getattr(self._method(pixels), name, None)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 GOOD_LEVEL = 0.47  # the mean of a well-exposed photo
+_STAIN_COST = 50  # a colour change of 0.02 counts like doubling the ripples
 
 
 def least_squares_gan(scores: Tensor, *, real: bool) -> Tensor:
@@ -57,7 +58,7 @@ class PatchNCE(nn.Module):
 
 
 def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
-    """How much dehazing amplifies the ripples of featureless areas.
+    """How much dehazing amplifies the ripples of featureless areas, or colours them.
 
     Thick fog and sky hold nothing but noise and compression steps, which would become blotches.
     """
@@ -71,15 +72,16 @@ def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
         before = ripple(hazy, cell)
         featureless = torch.exp(-(before / noise).square())
         growth = (ripple(restored, cell) - before).relu() / (before + noise / 4)
-        losses.append((featureless * growth).mean())
+        change = functional.avg_pool2d(restored - hazy, cell)
+        stain = (change - change.mean(1, keepdim=True)).abs().mean(1, keepdim=True)
+        losses.append((featureless * (growth + stain * _STAIN_COST)).mean())
     return torch.stack(losses).mean()
 
 
 def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
     """How much dehazing darkens a photo or deepens its colour cast, which it is prone to."""
     before, after = (
-        functional.avg_pool2d(image, (image.shape[2] // 4, image.shape[3] // 2))
-        for image in (hazy, restored)
+        functional.avg_pool2d(image, image.shape[2] // 4) for image in (hazy, restored)
     )
     level_before, level_after = before.mean(1, keepdim=True), after.mean(1, keepdim=True)
     whole_before, whole_after = level_before.mean((2, 3)), level_after.mean((2, 3))
@@ -87,7 +89,7 @@ def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
     shadows = (level_before.clamp(max=GOOD_LEVEL) * 0.65 - level_after).relu()
 
     def cast(colour: Tensor, level: Tensor) -> Tensor:
-        return (colour - level).abs().mean(1, keepdim=True) / (level.detach().relu() + 0.3)
+        return (colour - level).abs().mean(1, keepdim=True) / (level.detach().relu() + 0.2)
 
     deepening = (cast(after, level_after) - cast(before, level_before)).relu()
-    return dimming.mean() + shadows.mean() + 2 * deepening.mean()
+    return dimming.mean() + shadows.mean() + 4 * deepening.mean()

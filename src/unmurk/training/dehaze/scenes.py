@@ -50,6 +50,12 @@ def hazy_pairs(
     return hazy, torch.where(untouched, hazy, target)
 
 
+def recolour(hazy: Tensor, dice: TorchDice) -> Tensor:
+    """Real fog in other light, as windscreens and white balance give it."""
+    spread = dice.uniform(-0.04, 0.1, (len(hazy), 1, 1, 1)).relu()
+    return (hazy * (1 + spread * dice.normal((len(hazy), 3, 1, 1)))).clamp(0, 1)
+
+
 def _any_weather(depth: Tensor, dice: TorchDice) -> Weather:
     """Thin, even haze as over a city, or natural fog up to the thickest."""
     natural = dice.chance(NATURAL_SHARE, (len(depth), 1, 1, 1))
