@@ -181,5 +181,6 @@ if __name__ == "__main__":
     studies = {f.__name__: f for f in (start, folder, video, detect, memory, flicker, lag)}
     if len(sys.argv) != 3 or sys.argv[1] not in studies:
         sys.exit(__doc__)
+    unmurk.Restorer().load()  # Compiling happens once, and is not what is measured.
     with tempfile.TemporaryDirectory() as scratch:
         studies[sys.argv[1]](sys.argv[2], Path(scratch))

@@ -65,6 +65,17 @@ def test_a_still_scene_loses_most_of_its_noise(scenes, dtype):
     assert abs(after.mean()) < 0.1
 
 
+def test_noise_that_a_codec_has_made_patchy_is_reduced_too(
+    scenes, make_video, read_video, tmp_path
+):
+    wall = np.full((192, 256, 1), 20.0)
+    noisy = [scenes.darken(wall, 1, 2.5, seed).repeat(3, axis=2) for seed in range(16)]
+    pictures = read_video(make_video(tmp_path / "a.mp4", noisy, options={"crf": "18"})).pictures
+    denoise = TemporalDenoiser()
+    results = [denoise(picture.copy()) for picture in pictures]
+    assert np.std(results[8:]) < 0.6 * np.std(pictures[8:])
+
+
 @pytest.mark.parametrize(("side", "contrast"), [(24, 40), (24, 4), (3, 40)])
 def test_a_moving_thing_leaves_no_ghost(scenes, side, contrast):
     clean = np.stack([scenes.night + 10.0] * 14)

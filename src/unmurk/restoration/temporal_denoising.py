@@ -1,5 +1,7 @@
 """Averaging each frame with the earlier ones, wherever the picture stands still."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,8 @@ from unmurk.media.compiled import compiled
 BLOCK = 8
 _MOST_KEPT = 0.8  # Leaves a third of the noise.
 _LEVEL = 256  # One 8-bit level, in the 16-bit units of the history.
+_MOST_NOISE_IN_MOTION = 1.3 * _LEVEL
+_PATCH = 64
 
 f32, i32 = np.float32, np.int32
 
@@ -32,28 +36,51 @@ class TemporalDenoiser:
         if self._history is None or self._history.shape != rows.shape:
             self._history = rows * np.uint16(unit)
             self._kept = np.zeros(grid, f32)
+            self._camera_motion = 0.0
             return pixels
         shift, change, roughness = measures = np.empty((3, *grid), f32)
         _measure_blocks(rows, unit, self._history, measures)
 
-        # The flattest blocks show the noise alone, even while the camera moves. Clipped ones lie.
-        live = roughness[::2, ::2] > 0.1 * _LEVEL
-        if not live.any():
-            live[:] = True
-        noise = min(_low(change[::2, ::2][live]), 1.5 * _low(roughness[::2, ::2][live]))
-        noise = max(noise, 0.3 * _LEVEL)
+        # Change measures the noise unless the camera moves, and roughness unless there is detail.
+        noise = max(min(_typical(change), 1.6 * _typical(roughness)), 0.5 * _LEVEL)
+        # Fine detail that slides across the frame looks just like heavy noise.
+        is_sliding = _is_sliding(self._history.reshape(pixels.shape), pixels, unit)
+        self._camera_motion = max(float(is_sliding), 0.85 * self._camera_motion)
+        noise -= self._camera_motion * max(noise - _MOST_NOISE_IN_MOTION, 0)
         # A block's mean is far steadier than its pixels, so it gives faint movement away.
-        steadiness = np.clip(4 * _low(shift[::2, ::2][live]), 0.2 * noise, 0.5 * noise)
-        still = np.minimum((2.2 - change / noise) / 0.7, (3 - shift / steadiness) / 1.2)
-        still = cv2.erode(still.clip(0, 1).astype(f32), np.ones((3, 3), np.uint8))
+        steadiness = np.clip(2.2 * _typical(shift), 0.25 * noise, 0.55 * noise)
+        still = np.minimum((2.4 - change / noise) / 0.8, 2.7 - shift / steadiness)
+        still = still.clip(0, 1).astype(f32)
+        # Movement spreads over neighbouring blocks; a lone doubtful block is more likely noise.
+        still = np.minimum(still, cv2.blur(still, (3, 3)) ** 3)
         self._kept = np.minimum(1 / (2 - self._kept), _MOST_KEPT) * still
         _blend(rows, unit, self._history, self._kept * f32(strength), noise)
         return pixels
 
 
-def _low(values: Pixels) -> float:
-    quarter = len(values) // 4
-    return float(np.partition(values, quarter)[quarter])
+def _is_sliding(history: Pixels, pixels: Pixels, unit: int) -> bool:
+    """Whether at least three of six patches match the history clearly better when shifted."""
+    height, width = pixels.shape[:2]
+    rows, columns = min(_PATCH, height // 2), min(_PATCH, width // 3)
+    tops = [height * n // 4 - rows // 2 for n in (1, 3)]
+    lefts = [width * n // 6 - columns // 2 for n in (1, 3, 5)]
+    slid = 0
+    for top, left in product(tops, lefts):
+        patch = np.s_[top : top + rows, left : left + columns, 1]
+        before, now = history[patch] / f32(unit), pixels[patch].astype(f32)
+        across, down = map(round, cv2.phaseCorrelate(before, now)[0])
+        if (across or down) and abs(across) < columns / 2 and abs(down) < rows / 2:
+            shared = np.s_[max(down, 0) : rows + down, max(across, 0) : columns + across]
+            shifted = np.roll(before, (down, across), (0, 1))
+            slid += (now - shifted)[shared].var() < 0.8 * (now - before)[shared].var()
+    return slid >= 3
+
+
+def _typical(measure: Pixels) -> float:
+    """The median, without the blocks that clipping or the codec has frozen."""
+    values = measure[::2, ::2]
+    values = values[values > 0.02 * _LEVEL]
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
 
 
 @compiled
