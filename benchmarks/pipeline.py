@@ -5,7 +5,7 @@ python benchmarks/pipeline.py STUDY INPUT
 start    a dark photo    the whole command, and its peak memory at 24 megapixels
 folder   dark photos     12-megapixel JPEGs, against only decoding and encoding them
 video    a 1080p clip    restoring, against ffmpeg transcoding with the same settings
-detect   a 1080p clip    JSON lines, against the detector on frames held in memory
+detect   a 1080p clip    JSON lines, against the detector ($DETECTOR) on frames in memory
 memory   a clip          peak memory at its length and at ten times that
 flicker  a photo         a still scene with a blinking light
 lag      seconds         an RTSP camera that is faster than the model (needs mediamtx)
@@ -65,11 +65,14 @@ def report(count: int, unit: str, ours: float, baseline: float) -> None:
     print(f"{count / ours:.1f} against {count / baseline:.1f} {unit}/s: {baseline / ours:.0%}")
 
 
-def enlarged(photo: str, width: int, height: int, seed: int = 0) -> Image.Image:
-    """With fresh sensor-like noise, which an enlargement would lack."""
-    pixels = np.asarray(Image.open(photo).convert("RGB").resize((width, height)))
-    noise = np.random.default_rng(seed).standard_normal(pixels.shape, np.float32) * 2
+def with_noise(picture: Image.Image, levels: float, seed: int = 0) -> Image.Image:
+    pixels = np.asarray(picture)
+    noise = np.random.default_rng(seed).standard_normal(pixels.shape, np.float32) * levels
     return Image.fromarray((pixels + noise + 0.5).clip(0, 255).astype(np.uint8))
+
+
+def enlarged(photo: str, width: int, height: int, seed: int = 0) -> Image.Image:
+    return with_noise(Image.open(photo).convert("RGB").resize((width, height)), 2, seed)
 
 
 def start(photo: str, work: Path) -> None:
@@ -82,25 +85,30 @@ def start(photo: str, work: Path) -> None:
 
 
 def folder(tiles: str, work: Path, count: int = 48) -> None:
-    """Each is a mosaic of dark photos at their own scale, so it has real detail and noise."""
-    photos = [work / "in" / f"{number}.jpg" for number in range(count)]
-    photos[0].parent.mkdir()
+    """A mosaic of dark photos at their own scale: as it is, and with a sensor's noise added."""
     crops = (read_rgb(path)[:300, :400] for path in list_photos(tiles))
     dark = cycle(crop for crop in crops if crop.shape[:2] == (300, 400) and crop.mean() < 30)
     mosaic = Image.new("RGB", (4000, 3000))
     for corner in product(range(0, 4000, 400), range(0, 3000, 300)):
         mosaic.paste(Image.fromarray(next(dark)), corner)
-    mosaic.save(photos[0], quality=95)
-    print(f"{photos[0].stat().st_size / 1e6:.1f} MB each, {unmurk.assess(np.asarray(mosaic))}")
+    photos = [work / "in" / f"{number}.jpg" for number in range(count)]
+    photos[0].parent.mkdir()
+    photos[0].touch()
     for path in photos[1:]:
         os.link(photos[0], path)
 
-    def transcode() -> None:
-        with ThreadPoolExecutor(core_count()) as pool:
-            list(pool.map(lambda path: Image.open(path).save(work / path.name, quality=95), photos))
+    def restore() -> None:
+        command(*UNMURK, "restore", work / "in", "-o", tempfile.mkdtemp(dir=work))
 
-    restore = [*UNMURK, "restore", work / "in", "--overwrite"]
-    report(count, "photos", *best_seconds(lambda: command(*restore), transcode))
+    def transcode() -> None:
+        out = Path(tempfile.mkdtemp(dir=work))
+        with ThreadPoolExecutor(core_count()) as pool:
+            list(pool.map(lambda path: Image.open(path).save(out / path.name, quality=95), photos))
+
+    for picture in (mosaic, with_noise(mosaic, 3)):
+        picture.save(photos[0], quality=95)
+        print(f"{photos[0].stat().st_size / 1e6:.1f} MB each", end=": ")
+        report(count, "photos", *best_seconds(restore, transcode))
 
 
 def frame_count(clip: str) -> int:
@@ -119,7 +127,7 @@ def video(clip: str, work: Path) -> None:
 
 
 def detect(clip: str, work: Path) -> None:
-    detector, count = unmurk.Detector(os.environ.get("MODEL")), frame_count(clip)
+    detector, count = unmurk.Detector(os.environ.get("DETECTOR")), frame_count(clip)
     with av.open(clip) as file:
         held = [frame.to_ndarray(format="rgb24") for frame in islice(file.decode(video=0), 20)]
     detector(held[0])

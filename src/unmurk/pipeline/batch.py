@@ -54,7 +54,8 @@ def with_reports(
 
 
 def photos_at_once() -> int:
-    return min(core_count(), _MOST_PHOTOS_AT_ONCE)
+    """One more than the cores, so that none is idle while a photo waits for the disk."""
+    return min(core_count() + 1, _MOST_PHOTOS_AT_ONCE)
 
 
 def is_light(job: Job) -> bool:
