@@ -101,6 +101,13 @@ def test_json_grows_as_it_goes_and_an_interrupted_run_can_be_finished(
     assert done.status == 1 and "all.jsonl: already exists" in done.err
 
 
+def test_a_mistyped_source_costs_no_earlier_results(detect):
+    for name in ("a.jsonl", "a.json"):
+        Path(name).write_text("earlier")
+    assert detect("typo.png", "--json", "a.jsonl", "--coco", "a.json", "--overwrite").status == 1
+    assert [path.read_text() for path in Path().iterdir()] == ["earlier"] * 2
+
+
 def test_python_iterates_over_results(tmp_path, make_video, square_detector):
     clip = make_video(tmp_path / "a.mp4", [with_square()] * 3)
     results = list(library.detect_frames(clip, library.Detector(square_detector, restore="off")))

@@ -1,6 +1,7 @@
 """The `unmurk` command: its table of subcommands, and what its exit status means."""
 
 import importlib
+import io
 import logging
 import os
 import signal
@@ -107,4 +108,6 @@ def main() -> None:
     # `kill`, Docker and systemd then get the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.filterwarnings("ignore", module="PIL")  # About odd metadata, naming no file.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name in any script, to a pipe in any encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

@@ -11,10 +11,15 @@ from av.video.reformatter import Interpolation as Sampling
 from unmurk.media.arrays import Pixels, to_uint8
 
 # Matrices, as FFmpeg numbers them (ITU-T H.273), and their weights of red and blue.
-BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
+BT709, BT601, BT2020 = 1, 6, 9
+_UNSTATED = (0, 2, 3)
 _WEIGHTS = {BT709: (0.2126, 0.0722), 5: (0.299, 0.114), BT601: (0.299, 0.114)}
 _WEIGHTS[BT2020] = (0.2627, 0.0593)
-UNSUPPORTED_MATRICES = {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp", 15: "IPT"}
+UNSUPPORTED_MATRICES = {
+    **dict.fromkeys((8, 16, 17), "YCgCo"),
+    **dict.fromkeys((10, 13), "constant-luminance"),
+    **{11: "SMPTE 2085", 12: "chromaticity-derived", 14: "ICtCp", 15: "IPT"},
+}
 HDR_CURVES = {int(ColorTrc.SMPTE2084): "PQ", int(ColorTrc.ARIB_STD_B67): "HLG"}
 _BT2020_TO_709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
@@ -35,7 +40,7 @@ _scalers = _Scalers()
 def settle_colour_tags(frame: av.VideoFrame) -> None:
     """Fill in a missing matrix and range as players do: BT.709 for HD, BT.601 below it."""
     name = frame.format.name
-    if frame.colorspace in (UNSPECIFIED, 3) or frame.format.is_rgb:
+    if frame.colorspace in _UNSTATED or frame.format.is_rgb:
         is_hd = frame.width >= 1280 or frame.height > 576
         frame.colorspace = BT709 if is_hd and not name.startswith("yuvj") else BT601
     if frame.color_range == ColorRange.UNSPECIFIED:

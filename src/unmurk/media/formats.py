@@ -42,7 +42,8 @@ VIDEO_CONTAINER_OF_SUFFIX = {
 RAW_SUFFIXES = frozenset(
     re.findall(r"\S+", ".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .gpr")
 )
-_PREVIEW_SUFFIXES = frozenset({".thm", ".lrv", ".lrf"})
+# Cameras' previews, and sound files, which begin like a photo or a video.
+_STRAY_SUFFIXES = frozenset({".thm", ".lrv", ".lrf", ".m4a", ".m4b", ".mka", ".weba"})
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 _PHOTO_SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
@@ -122,7 +123,7 @@ def walk_media(
                 yield from visit(path, above | {real})
             elif (
                 (entry.is_file() or not path.exists())  # Broken links count; pipes do not.
-                and path.suffix.lower() not in RAW_SUFFIXES | _PREVIEW_SUFFIXES
+                and path.suffix.lower() not in RAW_SUFFIXES | _STRAY_SUFFIXES
                 and (kind := kind_of(path))
             ):
                 yield path, kind

@@ -24,7 +24,10 @@ class Reports:
         self, outputs: Outputs, class_names: Sequence[str], *, is_repeatable: bool
     ) -> None:
         """Lines from a live source cannot be made again, so a later run must not replace them."""
-        self._is_repeatable, self._is_whole = is_repeatable, True
+        path = outputs.json
+        self._is_pipe = bool(path and (path.is_fifo() or path.is_char_device()))
+        self._is_repeatable = is_repeatable and not self._is_pipe
+        self._is_whole, self._is_empty = True, True
         self._outputs, self._class_names = outputs, class_names
         self._coco = CocoResults(class_names)
         self._lines: TextIO | None = sys.stdout if str(outputs.json) == "-" else None
@@ -34,7 +37,8 @@ class Reports:
 
     def __enter__(self) -> Self:
         outputs = self._outputs
-        for path in (None if self._marker.exists() else self._path, outputs.coco):
+        may_replace_lines = self._is_pipe or self._marker.exists()
+        for path in (None if may_replace_lines else self._path, outputs.coco):
             if path and not outputs.overwrite and os.path.lexists(path):
                 raise already_exists(path)
         if outputs.yolo and (outputs.overwrite or not (outputs.yolo / "classes.txt").exists()):
@@ -46,6 +50,7 @@ class Reports:
         found, width, height = record.detections, record.width, record.height
         assert found is not None
         with self._lock:
+            self._is_empty = False
             if self._outputs.coco:
                 name = f"{key}#{record.index}" if numbered else key
                 self._coco.add(found, file_name=name, width=width, height=height)
@@ -59,7 +64,7 @@ class Reports:
                 self._lines.close()
             if error_type is None and self._is_whole:
                 self._marker.unlink(missing_ok=True)
-        if self._outputs.coco and error_type is None:
+        if self._outputs.coco and error_type is None and not self._is_empty:
             self._coco.write(self._outputs.coco)
 
     def _open(self) -> TextIO:
