@@ -7,7 +7,7 @@ import typer
 Sources = Annotated[
     list[str],
     typer.Argument(
-        metavar="SRC...",
+        metavar="SRC",
         help="Photos, videos, folders, stream URLs (rtsp://, http://) or cameras (0, 1).",
         show_default=False,
     ),
