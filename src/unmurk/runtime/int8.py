@@ -64,7 +64,7 @@ class Plan:
                 _average_by_convolution(node)
         self._graph = graph
         self.tensors: dict[str, Any] = {}
-        """The tensors to round, by name."""
+        """The tensors to round, by name, from the graph's input on."""
         self.joined: set[str] = set()
         """Those that are concatenated with others, and so must share their zero."""
         self._integer_nodes: set[str] = set()

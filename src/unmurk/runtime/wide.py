@@ -91,7 +91,6 @@ class WideNetwork:
             grids, plan = int8.grids_from_text(metadata[int8.METADATA_KEY]), int8.Plan(graph)
             if plan.tensors.keys() <= grids.keys():
                 plan.apply(grids, weight_bits=8 if _has_integer_dot_product() else 7)
-                return compile_graph(_taking_pixels(graph), "f32")
         return compile_graph(_taking_pixels(graph), "f32" if self._arithmetic == "f32" else "bf16")
 
 
