@@ -88,7 +88,7 @@ def test_without_cm_the_result_is_the_radiance(pairs):
 
 def test_crops_of_a_pair_stay_aligned(pairs):
     bank = task_of([pairs]).banks[0]
-    dark, reference = (random_crops(bank, bank.pick(20), 32) * 255).round().chunk(2, 1)
+    dark, reference = (random_crops(bank, bank.pick(20), (16, 24)) * 255).round().chunk(2, 1)
     assert torch.equal(dark, reference // 8)
 
 

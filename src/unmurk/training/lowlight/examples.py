@@ -53,17 +53,18 @@ def load_photo(path: Path, side: int, seed: int) -> dict[str, NDArray[Any]]:
     return {"pixels": window(resize(photo, height, width), (side, side), seed)}
 
 
-def random_crops(bank: PhotoBank, slots: Tensor, side: int) -> Tensor:
-    """A crop [N,C,side,side] in 0..1 of each slot's pixels, flipped at random on both axes."""
+def random_crops(bank: PhotoBank, slots: Tensor, shape: tuple[int, int]) -> Tensor:
+    """A crop [N,C,*shape] in 0..1 of each slot's pixels, flipped at random on both axes."""
     pixels = bank["pixels"]
-    count, steps = len(slots), torch.arange(side, device=slots.device)
+    count = len(slots)
 
-    def places(length: int) -> Tensor:
+    def places(length: int, side: int) -> Tensor:
+        steps = torch.arange(side, device=slots.device)
         start = torch.randint(length - side + 1, (count, 1), device=slots.device)
         is_flipped = torch.rand((count, 1), device=slots.device) < 0.5
         return start + torch.where(is_flipped, side - 1 - steps, steps)
 
-    rows, columns = places(pixels.shape[1]), places(pixels.shape[2])
+    rows, columns = places(pixels.shape[1], shape[0]), places(pixels.shape[2], shape[1])
     crops = pixels[slots[:, None, None], rows[:, :, None], columns[:, None, :]]
     return crops.permute(0, 3, 1, 2).contiguous() / 255
 

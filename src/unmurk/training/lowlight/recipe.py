@@ -14,7 +14,8 @@ class LowlightRecipe(Recipe):
     spares_bright: bool = True  # lowlight: leave well-exposed photos exactly as they are
     correction: bool = True  # diie: false leaves out CM
     separate: bool = False  # diie: TEM learns from J alone, and CM sends it no gradient
-    crop: int = 128
+    dilated: bool = False  # diie: the skip block sees the whole photo
+    crop: int = 128  # 0: whole pairs
     pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
     night_share: float = 0.25  # of the unpaired photos, which are first lit as if by night
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
@@ -35,8 +36,8 @@ class LowlightRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_share("pair_share", "night_share", "hold_out")
-        if self.crop < 16 or self.crop % 8:
-            raise UsageError(f"crop must be a multiple of 8 and at least 16, not {self.crop}")
+        if self.crop and (self.crop < 16 or self.crop % 8):
+            raise UsageError(f"crop must be 0, or a multiple of 8 from 16 up, not {self.crop}")
         if min(self.loss_weights.values(), default=0) <= 0:
             raise UsageError("loss weights cannot be negative, and one must be above 0")
         if self.separate and not self.correction:

@@ -56,11 +56,16 @@ class LowlightTask(Task[LowlightRecipe]):
         self.training_data = f"{len(pairs)} pairs and {len(photos)} unpaired photos"
         share = recipe.pair_share if pairs and photos else float(bool(pairs))
         self._pairs_per_batch = round(share * recipe.batch_size)
+        self._crop = recipe.crop, recipe.crop
+        if photos and not recipe.crop:
+            raise UsageError("crop = 0 is for pairs alone; with unpaired photos, set crop = 128")
         if self._pairs_per_batch:
             height, width = (
-                max(recipe.crop, min(length, _LARGEST_WINDOW))
+                max(recipe.crop or 16, min(length, _LARGEST_WINDOW))
                 for length in read_pair(pairs[0])[0].shape[:2]
             )
+            if not recipe.crop:
+                self._crop = height // 8 * 8, width // 8 * 8
             self._pairs = self.add_bank(
                 len(pairs), lambda index: examples.load_pair(pairs[index], (height, width), index)
             )
@@ -105,12 +110,12 @@ class LowlightTask(Task[LowlightRecipe]):
         recipe, parts = self.recipe, []
         if self._pairs_per_batch:
             slots = self._pairs.pick(self._pairs_per_batch)
-            dark, reference = examples.random_crops(self._pairs, slots, recipe.crop).chunk(2, 1)
+            dark, reference = examples.random_crops(self._pairs, slots, self._crop).chunk(2, 1)
             statistics = self._pairs["statistics"][slots]
             jitter = recipe.statistics_noise * self.dice.normal(statistics.shape)
             parts.append((dark, reference, statistics + jitter))
         if count := recipe.batch_size - self._pairs_per_batch:
-            photos = examples.random_crops(self._photos, self._photos.pick(count), recipe.crop)
+            photos = examples.random_crops(self._photos, self._photos.pick(count), self._crop)
             nights = round(recipe.night_share * count)
             photos[:nights] = examples.light_as_night(photos[:nights], self.dice)
             dark, reference = examples.synthetic_pairs(photos, self.dice)
@@ -142,7 +147,8 @@ def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
         raise UsageError(f"{recipe.start_from}: not a low-light model")
     network: Lowlight | Diie
     if (start.architecture if start else recipe.architecture) == "diie":
-        network = Diie(correction=recipe.correction)
+        dilated = start.settings["dilated"] if start else recipe.dilated
+        network = Diie(correction=recipe.correction, dilated=dilated)
     elif recipe.separate or not recipe.correction:
         raise UsageError("separate and correction are settings of the 'diie' architecture")
     else:
