@@ -16,7 +16,7 @@ def main(
     dark: Annotated[list[Path], typer.Option(help="A folder of dark photos.")],
     hazy: Annotated[list[Path], typer.Option(help="A folder of hazy photos.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The weights file to write.")],
-    steps: Annotated[int, typer.Option(min=10)] = 12000,
+    steps: Annotated[int, typer.Option(min=10)] = 20000,
     seed: int = 0,
 ) -> None:
     """Fit the check behind --mode auto. Each folder option may be given several times."""

@@ -22,7 +22,7 @@ Rgb: TypeAlias = NDArray[np.uint8]
 
 EITHER = math.nan  # no loss: people would disagree
 # Between these values of `_level`, a photo may be called dark or not.
-SURELY_DARK, SURELY_LIT = 0.255, 0.32
+SURELY_DARK, SURELY_LIT = 0.265, 0.335
 
 
 class Example(NamedTuple):
@@ -55,7 +55,7 @@ def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
             view = _to_bytes(picture[0].transpose(1, 2, 0))
             yield Example("hazed", view, _darkness_by_level(view), 1)
         # In very little light, haze cannot be told from a camera's raised blacks.
-        for source, stops, hazy in ((clear, (1.5, 7), 0), (hazed[0], (1.5, 4), 1)):
+        for source, stops, hazy in ((clear, (1.5, 6), 0), (hazed[0], (1.5, 4), 1)):
             view = _to_bytes(darken(source, dice, stops=stops)[0].transpose(1, 2, 0))
             yield Example("darkened", view, _darkness_by_level(view) or EITHER, hazy)
 
@@ -116,9 +116,10 @@ def _to_bytes(picture: Map) -> Rgb:
 
 
 def _level(view: Rgb) -> float:
-    """Brightness, with credit for a well-lit subject in dark surroundings."""
+    """Brightness, with credit for a well-lit subject and a debit for having no highlights."""
     grey = view.mean(2) / 255
-    return float(0.75 * grey.mean() + 0.25 * np.quantile(grey, 0.88))
+    subject, highlights = np.quantile(grey, [0.88, 0.99])
+    return float(min(0.75 * grey.mean() + 0.25 * subject, 0.3 * grey.mean() + 0.38 * highlights))
 
 
 def _darkness_by_level(view: Rgb) -> float:

@@ -23,7 +23,7 @@ LAYERS = {
 }
 BATCH = 128
 # Touching a good photo is a worse error than missing a bad one.
-COST_OF_FALSE_ALARM = 1.5
+COST_OF_FALSE_ALARM = 1.2
 
 
 def fit(examples: Sequence[Example], steps: int, seed: int) -> dict[str, Tensor]:
