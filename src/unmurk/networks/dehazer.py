@@ -17,6 +17,7 @@ THUMBNAIL = 256
 CELL = 4  # thumbnail pixels to one side of a cell of the finest map
 CUES = 11
 SLOPE = 0.1
+THICK_FOG = 0.45  # the transmission below which colour is always partly muted
 
 
 class Dehazed(NamedTuple):
@@ -145,10 +146,14 @@ class Dehazer(nn.Module):
         transmission = clamp(transmission, self.least_transmission, 1.0)
         # The airlight's brightness varies over the photo. Its colour may not, or it could paint.
         signal = image - (lighting[:, :3] + 0.8) - glow
-        # Thick fog leaves little colour but casts and compression blocks, so that can be muted.
-        signal = signal + (signal.mean(1, keepdim=True) - signal) * muting
+        radiance = image + signal * (1 / transmission - 1)
+        # In thick fog, colour is mostly a cast and compression blocks. There the photo keeps some
+        # of the hue and saturation that it has, and takes only its new brightness.
+        muting = torch.maximum(muting, (THICK_FOG - transmission) * 2)
+        brightening = (radiance.mean(1, keepdim=True) + 0.02) / (image.mean(1, keepdim=True) + 0.02)
+        radiance = radiance + ((image + 0.02) * brightening - 0.02 - radiance) * muting
         # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
-        restored = (image + signal * (1 / transmission - 1)) * lighting[:, 3:4].exp()
+        restored = radiance * lighting[:, 3:4].exp()
         return Dehazed(restored if self.training else restored.clamp(0, 1), transmission, scene)
 
     def _decode(self, features: list[Tensor], scene: Tensor) -> list[Tensor]:

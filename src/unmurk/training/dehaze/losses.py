@@ -79,7 +79,7 @@ def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
 
 
 def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
-    """How much dehazing darkens a photo or deepens its colour cast, which it is prone to."""
+    """How much dehazing darkens a photo, deepens its colour cast or makes parts of it glow."""
     before, after = (
         functional.avg_pool2d(image, image.shape[2] // 4) for image in (hazy, restored)
     )
@@ -92,4 +92,12 @@ def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
         return (colour - level).abs().mean(1, keepdim=True) / (level.detach().relu() + 0.2)
 
     deepening = (cast(after, level_after) - cast(before, level_before)).relu()
-    return dimming.mean() + shadows.mean() + 4 * deepening.mean()
+    return dimming.mean() + shadows.mean() + 4 * deepening.mean() + 4 * _glow(hazy, restored)
+
+
+def _glow(hazy: Tensor, restored: Tensor) -> Tensor:
+    """Removing haze darkens. What brightens more than the brightest fog does is a halo."""
+    before, after = (functional.avg_pool2d(x.mean(1, keepdim=True), 8) for x in (hazy, restored))
+    fog = (before * 20).flatten(1).softmax(1).view_as(before)
+    gain = (fog * after.detach()).sum((2, 3), True) / ((fog * before).sum((2, 3), True) + 1e-3)
+    return (after - before * gain.clamp(min=1) - 0.01).relu().mean()

@@ -9,8 +9,8 @@ from unmurk.datasets.jpeg import compress
 from unmurk.training.dice import TorchDice
 
 # What lies behind thicker fog than this is lost in noise, so the target keeps the rest of the fog.
-LEAST_RECOVERED = 0.22
-# The share, in stops, of a day's dimness that the target keeps. It keeps all of the day's colour.
+LEAST_RECOVERED = 0.25
+# The share, in stops, of a day's dimness that the target keeps.
 MOOD = 0.5
 NATURAL_SHARE = 0.62
 COMPRESS_ONE_IN = 6
@@ -34,11 +34,7 @@ def hazy_pairs(
     each = (len(clear), 1, 1, 1)
     clear, depth = _add_foreground(_vary_look(clear, dice), _vary_depth(depth, dice), dice)
     weather = _any_weather(depth, dice)
-    left = weather._replace(
-        transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
-        light=weather.light * weather.light.mean(1, keepdim=True) ** (MOOD - 1),
-    )
-    hazy, target = weather.cover(clear), left.cover(clear)
+    hazy, target = weather.cover(clear), _cleared(clear, weather)
 
     untouched = dice.chance(clear_share, each)
     hazy, target = (torch.where(untouched, clear, image) for image in (hazy, target))
@@ -50,8 +46,11 @@ def hazy_pairs(
     return hazy, torch.where(untouched, hazy, target)
 
 
-def recolour(hazy: Tensor, dice: TorchDice) -> Tensor:
-    """Real fog in other light, as windscreens and white balance give it."""
+def vary_fog(hazy: Tensor, dice: TorchDice) -> Tensor:
+    """Real fog made thicker, and in other light, as windscreens and white balance give it."""
+    airlight = functional.avg_pool2d(hazy, 16).amax((2, 3), keepdim=True)
+    airlight = airlight.lerp(hazy.mean((2, 3), keepdim=True), 0.4)
+    hazy = hazy.lerp(airlight, dice.uniform(-0.7, 0.7, (len(hazy), 1, 1, 1)).relu())
     spread = dice.uniform(-0.04, 0.1, (len(hazy), 1, 1, 1)).relu()
     return (hazy * (1 + spread * dice.normal((len(hazy), 3, 1, 1)))).clamp(0, 1)
 
@@ -61,6 +60,18 @@ def _any_weather(depth: Tensor, dice: TorchDice) -> Weather:
     natural = dice.chance(NATURAL_SHARE, (len(depth), 1, 1, 1))
     density = (0.25 * natural, 0.6 + 0.4 * natural)
     return draw_weather(depth, dice, density, natural)
+
+
+def _cleared(clear: Tensor, weather: Weather) -> Tensor:
+    """What a dehazer should make of `weather.cover(clear)`."""
+    dimness = weather.light.mean(1, keepdim=True)
+    # Under thick fog the cast is the fog's, and would only deepen as the scene darkens.
+    thickness = 1 - weather.transmission.mean((2, 3), keepdim=True)
+    left = weather._replace(
+        transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
+        light=weather.light * dimness ** (MOOD - 1),
+    )
+    return left.cover(clear * (dimness / weather.light) ** thickness.square())
 
 
 def _vary_look(clear: Tensor, dice: TorchDice) -> Tensor:

@@ -28,7 +28,7 @@ from unmurk.training.bank import PhotoBank
 from unmurk.training.dehaze.data import sort_folders
 from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan, tone_loss
 from unmurk.training.dehaze.recipe import DehazeRecipe
-from unmurk.training.dehaze.scenes import hazy_pairs, random_views, recolour
+from unmurk.training.dehaze.scenes import hazy_pairs, random_views, vary_fog
 from unmurk.training.losses import SsimLoss
 from unmurk.training.paired_validation import SAMPLES, restore_with, validate_pairs
 from unmurk.training.task import Objective, Task
@@ -87,7 +87,7 @@ class DehazeTask(Task[DehazeRecipe]):
         losses = self._paired_losses() if recipe.learns_from_pairs else {}
         if self._hazy:
             hazy = self._draw(self._hazy, recipe.unpaired_batch_size)
-            hazy = recolour(hazy, self.dice) if recipe.tone_weight else hazy
+            hazy = vary_fog(hazy, self.dice) if recipe.tone_weight else hazy
             clear = self._draw(self._clear, recipe.unpaired_batch_size)[:, :3]
             restored = self._restore(hazy)
             if recipe.gan_weight:
