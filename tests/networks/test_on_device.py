@@ -15,12 +15,13 @@ from unmurk.networks.batching import Batched
 from unmurk.networks.on_device import DeviceModel
 from unmurk.restoration.models import choose_model
 from unmurk.runtime import devices
-from unmurk.runtime.catalog import find_model
+from unmurk.runtime.catalog import BUILT_IN, find_model
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+NETWORKS = [name for name, m in BUILT_IN.items() if m.task != "detect" and not m.classical]
 
 
-@pytest.mark.parametrize(("name", "sample"), [("lowlight", "dark.jpg"), ("dehaze", "hazy.jpg")])
+@pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize(
     ("dtype", "top", "strength", "steer"),
     [
@@ -29,7 +30,8 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
         (np.float32, 1, 1, lambda scene: 0.7 * scene),
     ],
 )
-def test_it_agrees_with_the_cpu_engine(name, sample, dtype, top, strength, steer):
+def test_it_agrees_with_the_cpu_engine(name, dtype, top, strength, steer):
+    sample = "hazy.jpg" if BUILT_IN[name].task == "dehaze" else "dark.jpg"
     pixels = (read_rgb(SAMPLES / sample)[:301:3, :451:3] * (top / 255)).astype(dtype)
     expected = choose_model(name).load().restore(pixels, strength, steer)
     result = DeviceModel(find_model(name), DEVICE).restore(pixels, strength, steer)
