@@ -73,6 +73,8 @@ def command(
     if kept:
         print(f"epoch {kept['epoch']:.1f}: {', '.join(_scores(kept))}")
         print(printable(str(RunFolder(output).model)))
+        if task == "detect":
+            log.info("`unmurk calibrate` can make this model faster on a CPU.")
 
 
 def _scores(row: dict[str, float]) -> list[str]:

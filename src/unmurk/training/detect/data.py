@@ -65,7 +65,7 @@ class DetectionData:
             pixels[:height, :width, 3] = estimate_depth(rgb) * 255
 
         class_id = renumbering[photo.class_id]
-        scale = np.float32([width / photo.width, height / photo.height] * 2)
+        scale = np.array([width / photo.width, height / photo.height] * 2, np.float32)
 
         def padded(values: NDArray[Any]) -> NDArray[Any]:
             rows = np.zeros((self._most_objects, *values.shape[1:]), values.dtype)

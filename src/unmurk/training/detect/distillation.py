@@ -1,6 +1,7 @@
 """Learning from a pretrained vision transformer's features, which few labels cannot teach."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from unmurk.errors import UnmurkError, needs_extra
 from unmurk.networks.yolo import Pyramid
+from unmurk.runtime.quiet import import_hub
 
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _HIDDEN = 768
@@ -19,10 +21,11 @@ class Teacher:
 
     def __init__(self, name: str, cells: int, device: torch.device) -> None:
         with needs_extra("hf"):
+            import_hub()
             from transformers import Dinov2Model
         precision = torch.bfloat16 if device.type == "cuda" else torch.float32
         try:
-            self.model = Dinov2Model.from_pretrained(name).requires_grad_(False).eval()
+            self.model: Any = Dinov2Model.from_pretrained(name).requires_grad_(False)
         except (OSError, ValueError) as error:
             raise UnmurkError(f"{name}: cannot load this teacher: {error}") from error
         self._cells, self._side = cells, cells * self.model.config.patch_size
@@ -45,7 +48,7 @@ class Teacher:
         patches: Tensor = self.model(standard).last_hidden_state[:, -cells * cells :].float()
         # What all patches share is easy to imitate and teaches nothing.
         patches = patches - patches.mean((0, 1))
-        return patches.mT.unflatten(2, (cells, cells))
+        return patches.mT.reshape(len(patches), -1, cells, cells)
 
 
 class Imitation(nn.Module):

@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     def tile_at(self, x: Tensor, y: Tensor) -> Tensor:
         """The tile under each point, `[N, *shape of the points]`."""
         junction_x, junction_y = self.junction.T.reshape(2, -1, *[1] * x.ndim)
-        return (x >= junction_x).long() + 2 * (y >= junction_y).long()
+        return torch.ge(x, junction_x).long() + 2 * torch.ge(y, junction_y).long()
 
     def slot_at(self, x: Tensor, y: Tensor) -> Tensor:
         return _of_tile(self.slots, self.tile_at(x, y))

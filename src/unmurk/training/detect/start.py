@@ -1,6 +1,7 @@
 """The network that a run starts from."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -17,7 +18,7 @@ def starting_network(recipe: DetectRecipe, class_names: Sequence[str]) -> YoloV9
 
     A class that the earlier model knew by name keeps what was learnt for it.
     """
-    settings = {
+    settings: dict[str, Any] = {
         "class_names": class_names,
         "attention": recipe.attention,
         "attention_in": recipe.attention_in,
