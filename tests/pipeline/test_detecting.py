@@ -119,6 +119,6 @@ def test_the_demo_says_where_its_picture_is_and_replaces_nothing(unmurk):
     for name in ("unmurk-demo.jpg", "unmurk-demo-2.jpg"):
         done = unmurk("demo")
         assert done.status == 0 and done.out.endswith(f"{Path(name).absolute()}\n")
-    assert "judged dark" in done.out and "judged hazy" in done.out
+    assert "judged dark" in done.out and "judged hazy" in done.out and "person" in done.out
     before, after = np.hsplit(read_rgb("unmurk-demo.jpg")[:400], 2)
     assert after.mean() > 2 * before.mean()

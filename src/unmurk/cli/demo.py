@@ -36,21 +36,21 @@ def command(
     """
     import numpy as np
 
+    from unmurk.detection.detector import Detector
     from unmurk.detection.results import summary
     from unmurk.media.photos import read_rgb, write_photo
-    from unmurk.pipeline.api import detect_frames, restore_frames
+    from unmurk.pipeline.api import detect_frames
     from unmurk.pipeline.planning import already_exists
-    from unmurk.runtime.catalog import BUILT_IN
 
     if output is None:
         names = (Path(f"unmurk-demo-{n}.jpg" if n > 1 else "unmurk-demo.jpg") for n in count(1))
         output = next(name for name in names if overwrite or not os.path.lexists(name))
     elif os.path.lexists(output) and not overwrite:
         raise already_exists(output)
-    rows, has_detector = [], BUILT_IN["detect"].path.exists()
+    rows = []
     for name, credit in _CAPTIONS.items():
         path = SAMPLES / name
-        (result,) = detect_frames(path, draw=True) if has_detector else restore_frames(path)
+        (result,) = detect_frames(path, Detector(conf=0.5), draw=True)
         verdict = f"Judged {result.condition} and restored"
         if result.detections:
             verdict += f"; found {summary(result.detections)}"
