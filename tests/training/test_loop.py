@@ -94,6 +94,32 @@ def test_a_run_is_neither_replaced_nor_resumed_under_another_recipe(tmp_path):
         train(tmp_path, resume=True, validations=1)
 
 
+def test_a_run_killed_before_its_first_checkpoint_resumes_under_its_own_recipe(tmp_path):
+    with pytest.raises(Killed):
+        train(tmp_path, kill_at=1, seed=7)
+    train(tmp_path, resume=True)
+    assert read_settings("box", tmp_path / "recipe.toml")["seed"] == 7
+
+
+def test_resuming_an_ended_run_never_replaces_its_model(tmp_path):
+    scores = train(tmp_path)
+    (tmp_path / "model.onnx").write_text("calibrated")
+    assert train(tmp_path, resume=True) == scores
+    (tmp_path / "checkpoint.pt").unlink()
+    with pytest.raises(UsageError, match="has ended"):
+        train(tmp_path, resume=True)
+    assert (tmp_path / "model.onnx").read_text() == "calibrated"
+
+
+def test_a_full_gpu_gets_advice(tmp_path, monkeypatch):
+    def objectives(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(BoxTask, "objectives", objectives)
+    with pytest.raises(UnmurkError, match="lower batch_size"):
+        train(tmp_path)
+
+
 def test_stops_early_and_keeps_the_best(tmp_path, monkeypatch):
     scores = iter([1, 3, 2, 2, 9])
     monkeypatch.setattr(BoxTask, "validate", lambda *_: {"closeness": next(scores)})
@@ -176,6 +202,11 @@ def test_built_in_recipes_survive_being_written_and_read(task, tmp_path):
         ("epoch=3", "no setting 'epoch'"),
         ("epochs=many", "epochs must be a number"),
         ("epochs=0", "epochs must be above 0"),
+        ("epochs=inf", "epochs cannot be"),
+        ("clip_norm=nan", "clip_norm cannot be"),
+        ("minutes=-1", "minutes cannot be"),
+        ("seed=-1", "seed cannot be"),
+        ("momentum=1", "below 1"),
         ("batch_size=1.5", "whole number"),
         ("optimizer=lion", "one of adam, sgd, muon"),
         ("half", "name=value"),

@@ -1,6 +1,7 @@
 """Start or resume a training run from a task's name, data and a recipe."""
 
 import importlib
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import torch
 
-from unmurk.errors import UsageError
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.training import parallel
 from unmurk.training.loop import Loop, Watcher
@@ -21,6 +22,8 @@ _TASKS = {
     "dehaze": ("unmurk.training.dehaze.task", "DehazeTask"),
     "detect": ("unmurk.training.detect.task", "DetectTask"),
 }
+
+log = logging.getLogger("unmurk")
 
 
 def task_type(task: str) -> type[Task[Any]]:
@@ -45,20 +48,28 @@ def train(
     """Train into the folder `run`, leaving `model.onnx` there, and return its validation scores.
 
     `recipe` is a built-in name or a TOML file, and `changes` override its settings. With `resume`,
-    a run that has a checkpoint goes on under the recipe that it began with.
+    a run goes on under the recipe that it began with.
     """
     started = time.monotonic()
     kind = task_type(task)
     folder = RunFolder(run)
-    if not resume and (folder.checkpoint.exists() or folder.model.exists()):
+    if folder.model.exists() and not (resume and folder.checkpoint.exists()):
+        raise UsageError(f"{run}: already holds a run that has ended; name another folder")
+    if folder.checkpoint.exists() and not resume:
         raise UsageError(f"{run}: already holds a run; add --resume, or name another folder")
+    if resume and not folder.checkpoint.exists():
+        log.info("%s has no checkpoint yet, so the run starts at its first step.", run)
+        recipe = recipe or (folder.recipe if folder.recipe.exists() else None)
     settled = _settle_recipe(task, kind.recipe_type, folder, recipe, changes or {})
     with parallel.joined(device) as torch_device:
         torch.manual_seed(settled.seed)
         loop = Loop(kind(settled, data, torch_device), folder)
         with whole_file(folder.recipe) as partial:
             partial.write_text(settled.to_toml(), encoding="utf-8")
-        return loop.run(watch, started)
+        try:
+            return loop.run(watch, started)
+        except torch.OutOfMemoryError as error:
+            raise UnmurkError(f"{run}: out of memory; try a lower batch_size") from error
 
 
 def _settle_recipe(

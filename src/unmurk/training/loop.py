@@ -75,8 +75,9 @@ class Loop:
                 saved_at = time.monotonic()
         if parallel.rank() > 0:
             return {}
-        self._stepper.averaged.load_state_dict(state.kept_weights)
-        self._task.export(self._stepper.averaged.cpu(), self._folder.model)
+        if not self._folder.model.exists():  # An ended run's model may have been calibrated since.
+            self._stepper.averaged.load_state_dict(state.kept_weights)
+            self._task.export(self._stepper.averaged.cpu(), self._folder.model)
         return state.history[state.kept_row]
 
     def _pace(self, started: float) -> Callable[[], float]:

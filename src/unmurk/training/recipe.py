@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ class Recipe:
     def __post_init__(self) -> None:
         self.require_positive("epochs", "batch_size", "learning_rate", "validations")
         self.require_share("momentum", "warm_up", "average", "memory_share")
+        if self.momentum == 1:
+            raise UsageError("momentum must be below 1")
 
     def require_positive(self, *names: str) -> None:
         for name in names:
@@ -79,7 +82,9 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
             return value
         expected = "one of " + ", ".join(map(str, get_args(kind)))
     elif type(value) is kind or (kind is float and type(value) is int):
-        return kind(value)
+        if kind is str or 0 <= value < math.inf:
+            return kind(value)
+        raise UsageError(f"{name} cannot be negative and must be finite, not {value}")
     else:
         expected = {bool: "true or false", int: "a whole number", float: "a number"}.get(
             kind, "text"
