@@ -7,7 +7,7 @@ from PIL import Image
 
 import unmurk
 from unmurk.cli.main import run
-from unmurk.errors import UsageError
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.networks.storage import load_network
 from unmurk.training.detect.mosaic import draw_layout, paint, place_objects
 from unmurk.training.detect.recipe import DetectRecipe
@@ -113,6 +113,19 @@ def test_sets_join_by_class_name_and_remember_what_each_labelled(data, tmp_path)
     assert sets.load(4)["class_id"].tolist() == [1]
     with pytest.raises(UsageError, match="no class 'mauve'"):
         DetectTask(DetectRecipe(**SMALL, classes=("mauve",)), [data], CPU)
+
+
+def test_a_set_with_nothing_to_validate_on_is_refused_before_training(tmp_path):
+    folder = write_set(tmp_path / "yard")
+    for labels in folder.glob("labels/val/*"):
+        labels.write_text("")
+    with pytest.raises(UnmurkError, match="validation photos of yard: the labels hold no objects"):
+        DetectTask(DetectRecipe(**SMALL), [folder], CPU)
+    (folder / "data.yaml").write_text("train: images/train\nnames: [red, green]")
+    for photo in folder.glob("images/train/[123].png"):
+        photo.unlink()
+    with pytest.raises(UnmurkError, match="at least two photos"):
+        DetectTask(DetectRecipe(**SMALL), [folder], CPU)
 
 
 def test_imitating_a_teacher_trains_the_backbone_under_every_augmentation(data, tmp_path):

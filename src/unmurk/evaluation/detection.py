@@ -57,6 +57,8 @@ def score(
     asked = range(len(names)) if classes is None else choose_classes(classes, names)
     counted = np.concatenate([photo.class_id[~photo.ignore] for photo in labelled.photos])
     present = [index for index in asked if index in counted]
+    if not present:
+        raise UnmurkError(f"the labels hold no objects{'' if classes is None else ' of that kind'}")
     detector_ids = {index: find_class(names[index], known) for index in present}
     scored = [index for index in present if detector_ids[index] is not None]
     if not scored:
@@ -96,6 +98,13 @@ def score(
         confusion=_confusion(pairs, len(scored)),
         unknown_classes=tuple(names[index] for index in present if index not in scored),
     )
+
+
+def require_scorable(
+    labelled: LabelledSet, known: tuple[str, ...], classes: str | Iterable[str] | None = None
+) -> None:
+    """Raise now what `score` would raise after the long part."""
+    score(labelled, [Detections.empty(known)] * len(labelled.photos), classes)
 
 
 @dataclass(frozen=True, eq=False)

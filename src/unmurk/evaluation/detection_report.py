@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
-from unmurk.detection.detections import Detections
 from unmurk.detection.detector import Detector
-from unmurk.evaluation.detection import SIZES, Accuracy, DetectionScores, score
+from unmurk.evaluation.detection import SIZES, Accuracy, DetectionScores, require_scorable, score
 
 Progress = Callable[[Sequence[LabelledPhoto]], Iterable[LabelledPhoto]]
 
@@ -26,9 +25,7 @@ def evaluate(
     classes: str | Iterable[str] | None = None,
     progress: Progress = iter,
 ) -> DetectionScores:
-    # Scoring nothing first brings out a wrong choice of classes before the long part.
-    nothing = Detections.empty(detector.class_names)
-    score(labelled, [nothing] * len(labelled.photos), classes)
+    require_scorable(labelled, detector.class_names, classes)
     return score(labelled, [detector(photo.path) for photo in progress(labelled.photos)], classes)
 
 

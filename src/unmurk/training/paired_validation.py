@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from unmurk.evaluation.fidelity import psnr, ssim
+from unmurk.evaluation.fidelity import SSIM_WINDOW, psnr, ssim
 from unmurk.media.arrays import Rgb8
 from unmurk.media.photos import write_photo
 
@@ -34,10 +34,17 @@ def validate_pairs(
     """Mean PSNR and SSIM. A few of the pairs are saved as `degraded | restored | reference`."""
     shown = range(0, len(pairs), -(-len(pairs) // SAMPLES))
     scores = []
-    for index, (degraded, reference) in enumerate(pairs):
+    for index, pair in enumerate(pairs):
+        degraded, reference = map(_large_enough, pair)
         restored = restore_with(network, degraded)
         scores.append((psnr(restored, reference), ssim(restored, reference)))
         if index in shown:
             strip = np.hstack([degraded, restored, reference])
             write_photo(pictures / f"{name}-{shown.index(index) + 1}.jpg", strip)
     return dict(zip(("psnr", "ssim"), np.mean(scores, 0).tolist(), strict=True))
+
+
+def _large_enough(photo: Rgb8) -> Rgb8:
+    """Mirrored to fill SSIM's window, so that a stray icon does not end a run."""
+    below, right = (max(0, SSIM_WINDOW - side) for side in photo.shape[:2])
+    return np.pad(photo, ((0, below), (0, right), (0, 0)), mode="symmetric")

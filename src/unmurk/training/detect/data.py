@@ -14,6 +14,7 @@ from unmurk.datasets.labels import UNSPLIT, LabelledPhoto, LabelledSet, list_spl
 from unmurk.detection.class_names import find_class
 from unmurk.detection.letterbox import place, resize
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.evaluation.detection import require_scorable
 from unmurk.media.photos import read_rgb
 
 _HOLD_OUT_EVERY = 10
@@ -50,6 +51,13 @@ class DetectionData:
         )
         if not self._most_objects:
             raise UnmurkError(f"{', '.join(map(str, paths))}: no training photo has a box")
+        if not self.validation:
+            raise UnmurkError(f"{paths[0]}: nothing to validate on; it needs at least two photos")
+        for name, labelled in self.validation.items():
+            try:
+                require_scorable(labelled, self.class_names)
+            except UnmurkError as error:
+                raise UnmurkError(f"the validation photos of {name}: {error}") from error
 
     def __len__(self) -> int:
         return len(self._sources)

@@ -50,5 +50,6 @@ class DetectRecipe(Recipe):
         self.require_positive("size", "crop", "least_zoom", "most_zoom", "alpha", "delta")
         self.require_share("flip", "mosaic", "haze", "darkness", "monochrome", "calm_end")
         self.require_share("teacher_share", "hue", "saturation", "value")
-        if self.crop % STRIDES[-1] or self.size % STRIDES[-1]:
-            raise UsageError(f"size and crop must be multiples of {STRIDES[-1]}")
+        stride = STRIDES[-1]
+        if self.crop % stride or self.size % stride or self.crop == stride:
+            raise UsageError(f"size and crop must be multiples of {stride}, and crop above it")
