@@ -22,6 +22,8 @@ def whole_file(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    except FileExistsError as error:
+        raise UnmurkError(f"{path}: cannot write: {error.filename} is not a folder") from error
     except OSError as error:
         raise UnmurkError(f"{path}: cannot write: {error.strerror or error}") from error
 

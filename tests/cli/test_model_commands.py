@@ -80,6 +80,7 @@ def test_export_fixes_a_size_and_needs_no_pytorch(tmp_path):
         ("bench --size big", 2, "--size"),
         ("bench --size 99999x99999", 2, "--size"),
         ("bench gone.onnx", 1, "gone.onnx: no such"),
+        ("bench diie", 1, "diie: no such model file"),
     ],
 )
 def test_refusals_change_nothing(arguments, status, message, tmp_path, monkeypatch, capsys):

@@ -33,6 +33,14 @@ def test_a_folder_goes_on_past_a_damaged_photo(tmp_path, capsys):
     assert Image.open("out/deep/b.png").mode == "L"
 
 
+def test_a_photo_needs_no_suffix_and_a_video_is_named(tmp_path, capsys):
+    (tmp_path / "in/a.png").rename("in/a")
+    (tmp_path / "in/clip.mp4").touch()
+    assert run(["synth", "dark", "in", "-o", "out"]) == 0
+    assert Image.open("out/a").format == "PNG"
+    assert "clip.mp4: passed over" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("words", "status"),
     [

@@ -103,3 +103,4 @@ def test_a_labelled_set_keeps_its_labels_and_points_at_the_hazed_photos(tmp_path
         assert read_rgb(photo.path).mean() > 10
     assert haze(source="set/data.yaml", output="hazed") == 1
     assert haze("--overwrite", source="hazed", output="hazed") == 2
+    assert haze(source="set/data.yaml", output="set") == 2

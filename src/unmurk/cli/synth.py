@@ -147,6 +147,8 @@ def _write_labelled(
     from unmurk.datasets.labels import UNSPLIT, list_splits, read_labelled
     from unmurk.pipeline.planning import already_exists
 
+    if source.is_file() and output.resolve() == source.parent.resolve():
+        raise UsageError(f"{output}: holds the set, whose labels the new ones would hide")
     parts = []
     for split in list_splits(source):
         folder = output if split == UNSPLIT else output / split
@@ -172,12 +174,16 @@ def _write_photos(
     """Each photo's copy, and whether none failed."""
     from unmurk.media.arrays import colour_of, with_colour
     from unmurk.media.photos import read_photo, write_photo
+    from unmurk.pipeline.jobs import output_format
     from unmurk.pipeline.planning import Outputs, already_exists, plan_jobs
 
     plan = plan_jobs(sources, Outputs(output, overwrite=overwrite))
     jobs = [job for job in plan.jobs if job.source.kind == "photo"]
     if not jobs and not plan.errors:
         raise UsageError(f"{sources[0]}: synth takes a photo, or a folder with photos in it")
+    for job in plan.jobs:
+        if job.source.kind != "photo":
+            log.warning("%s: passed over, as synth takes photos only", job.source.name)
     for message in plan.errors:
         log.error("%s", message)
     copies = {}
@@ -191,7 +197,8 @@ def _write_photos(
             photo.pages[:] = [
                 with_colour(page, degrade(job, colour_of(page), words)) for page in photo.pages
             ]
-            write_photo(job.picture, photo)
+            format = output_format(job.source.path, job.picture, photo)
+            write_photo(job.picture, photo, format=format)
             copies[job.source.path] = job.picture
         except UnmurkError as error:
             log.error("%s", error)

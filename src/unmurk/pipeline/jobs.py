@@ -14,7 +14,7 @@ from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
-from unmurk.media.photos import read_photo, write_photo
+from unmurk.media.photos import Photo, read_photo, write_photo
 from unmurk.pipeline.photo_stages import photo_results
 from unmurk.pipeline.planning import Job, map_files
 from unmurk.pipeline.results import Models, Outcome, Record, Result
@@ -51,6 +51,13 @@ def run_job(job: Job, models: Models, hooks: Hooks | None = None) -> Outcome:
     return run.outcome
 
 
+def output_format(source: Path, output: Path, photo: Photo) -> str | None:
+    """A PNG that is named .jpg stays a PNG, unless another suffix is asked for."""
+    asked = PHOTO_FORMAT_OF_SUFFIX.get(output.suffix.lower())
+    claimed = PHOTO_FORMAT_OF_SUFFIX.get(source.suffix.lower())
+    return asked if asked and asked != claimed else photo.format
+
+
 class _Run:
     def __init__(self, job: Job, models: Models, hooks: Hooks) -> None:
         self.outcome = Outcome(job.source.name, job.key)
@@ -76,10 +83,7 @@ class _Run:
             photo_results(photo, job.source.name, self._models, draw=bool(picture), on_map=on_map)
         )
         if picture:
-            # A PNG that is named .jpg stays a PNG, unless another suffix is asked for.
-            asked = PHOTO_FORMAT_OF_SUFFIX.get(picture.suffix.lower())
-            claimed = PHOTO_FORMAT_OF_SUFFIX.get(job.source.path.suffix.lower())
-            format = asked if asked and asked != claimed else photo.format
+            format = output_format(job.source.path, picture, photo)
             if format == photo.format and all(result.changed is None for result in results):
                 with whole_file(picture) as partial:
                     shutil.copyfile(job.source.path, partial)

@@ -128,9 +128,10 @@ def _file_or_folder(
     if is_url(text) or text in ("", "-"):
         raise UsageError("the output must be a file or a folder")
     suffix = path.suffix.lower()
-    if text.endswith(("/", os.sep)) or path.is_dir():
+    has_slash = text.endswith(("/", os.sep))
+    if path.is_dir() or (has_slash and not path.exists()):
         return None, path
-    if lone is None or not suffix:
+    if lone is None or has_slash or not suffix:
         if path.exists() or suffix in (*formats.PHOTO_FORMAT_OF_SUFFIX, *formats.VIDEO_SUFFIXES):
             raise UsageError(f"{path}: the output must be a folder here, not a file")
         return None, path

@@ -25,7 +25,8 @@ class BuiltIn:
 
     @property
     def path(self) -> Path:
-        return (cache_folder() / "models" if self.download else WEIGHTS_FOLDER) / f"{self.name}.onnx"
+        folder = cache_folder() / "models" if self.download else WEIGHTS_FOLDER
+        return folder / f"{self.name}.onnx"
 
 
 _NO_TERMS_STATED = "MIT; the training photos state no terms"
@@ -84,6 +85,6 @@ def find_model(model: str | os.PathLike[str]) -> Path:
         return checkpoints.from_file(path) if path.suffix in checkpoints.SUFFIXES else path
     if path.is_dir():
         raise UnmurkError(f"{path}: a folder, not a model file")
-    if path.suffix or len(path.parts) > 1:
+    if path.suffix or len(path.parts) > 1 or not isinstance(model, str):
         raise UnmurkError(f"{path}: no such model file")
     raise UsageError(f"{model}: neither a file nor a built-in model ({', '.join(BUILT_IN)})")
