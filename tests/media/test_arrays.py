@@ -48,6 +48,7 @@ def test_a_pil_image_is_turned_upright_for_detection():
     ("image", "cause"),
     [
         (None, "NoneType"),
+        ("rtsp://me:secret@camera/live", "^rtsp://camera/live: an address"),
         (np.zeros((3, 40, 40), np.uint8), "shape"),
         (np.zeros((0, 4, 3), np.uint8), "shape"),
         (np.zeros((4, 4, 3), np.int64), "int64"),

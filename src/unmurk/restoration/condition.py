@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.media.arrays import ImageLike, to_pixels, to_rgb8
+
 WEIGHTS = Path(__file__).parent.parent / "weights" / "condition.npy"
 THRESHOLD = 0.5
 SIDE, CELL = 64, 8
@@ -39,9 +41,11 @@ class Condition:
         return ("fine", "dark", "hazy", "both")[self.dark + 2 * self.hazy]
 
 
-def assess(rgb: NDArray[np.uint8]) -> Condition:
-    """Judge `rgb` [H,W,3]. The time does not depend on its size."""
-    logits = judge(_shipped_weights(), *describe(sample(rgb)))
+def assess(image: ImageLike) -> Condition:
+    """Judge a picture. For an array, the time does not depend on its size."""
+    is_array = isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.size
+    pixels = to_rgb8(sample(np.asarray(image) if is_array else to_pixels(image)))
+    logits = judge(_shipped_weights(), *describe(pixels))
     darkness, haziness = (0.5 + 0.5 * np.tanh(logits / 2)).tolist()
     return Condition(darkness, haziness)
 

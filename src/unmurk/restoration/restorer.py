@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, get_args, overload
 from PIL import Image
 
 from unmurk.errors import UsageError
-from unmurk.media.arrays import ImageLike, Pixels, map_colour, to_uint8
-from unmurk.restoration.condition import Condition, assess, sample
+from unmurk.media.arrays import ImageLike, Pixels, map_colour
+from unmurk.restoration.condition import Condition, assess
 from unmurk.restoration.models import ModelChoice, choose_model
 from unmurk.runtime.devices import Device, device_for_model
 
@@ -79,7 +79,7 @@ class Restorer:
 
         A given `condition` saves judging the picture.
         """
-        condition = condition or (_assess(pixels) if self.mode == "auto" else _FINE)
+        condition = condition or (assess(pixels) if self.mode == "auto" else _FINE)
         for task, choice in self._steps(condition).items():
             steer_scene = functools.partial(steer, task) if steer else None
             pixels = choice.load().restore(pixels, self.strength, steer_scene)
@@ -91,7 +91,7 @@ class Restorer:
         `maps` names pictures to draw as well, in the dtype of `pixels`: transmission, increment.
         Each comes from the first model that ran and has it, and is left out if there is none.
         """
-        condition = _assess(pixels)
+        condition = assess(pixels)
         choices = self._steps(condition).values()
         drawn: dict[str, Pixels] = {}
         for choice in choices:
@@ -127,10 +127,6 @@ class Restorer:
             # Fog at night has the lamps' colours. Taking a daylight haze out of it deepens them.
             steps["dehaze"] = replace(steps["dehaze"], device="cpu", keep_colour=True)
         return steps
-
-
-def _assess(pixels: Pixels) -> Condition:
-    return assess(to_uint8(sample(pixels)))
 
 
 @overload

@@ -13,8 +13,8 @@ from functools import partial
 import cv2
 import numpy as np
 
-from unmurk.media.arrays import Pixels, full_scale, to_uint8
-from unmurk.restoration.condition import THRESHOLD, Condition, assess, sample
+from unmurk.media.arrays import Pixels, full_scale
+from unmurk.restoration.condition import THRESHOLD, Condition, assess
 from unmurk.restoration.restorer import Restorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
 
@@ -55,7 +55,7 @@ class SceneWatcher:
         is_cut = self._previous is None or self._is_cut(layout, self._previous)
         self._previous = layout
         if is_cut or time >= self._judged_at + _JUDGING_SECONDS:
-            self._seen, self._judged_at = assess(to_uint8(sample(pixels))), time
+            self._seen, self._judged_at = assess(pixels), time
         scores = np.array([self._seen.darkness, self._seen.haziness])
         if is_cut:
             self._settled, self._scores, self._usual_step = layout, scores, 0.0
