@@ -60,6 +60,13 @@ def test_losses_follow_their_equations():
     assert loss == pytest.approx(1 - ssim(photo // 2, photo), abs=1e-4)
 
 
+def test_the_joint_loss_takes_rmsle_from_the_radiance():
+    result, radiance, reference = torch.rand(3, 1, 3, 16, 16)
+    joint = losses.JointLoss(l1=2, ssim=0, smoothness=0, colour=0)(result, radiance, reference)
+    expected = 2 * (result - reference).abs().mean() + losses.RmsleLoss()(radiance, reference)
+    torch.testing.assert_close(joint, expected)
+
+
 def test_each_weight_scales_its_own_loss(pairs):
     plain = terms_of(task_of([pairs], architecture="diie"))
     changed = terms_of(task_of([pairs], architecture="diie", ssim_weight=3, colour_weight=0))

@@ -1,7 +1,7 @@
 """The default low-light network: measure the scene, divide by a transmission, remove the noise.
 
-The transmission is a curve of each pixel's own value, chosen once for the whole photo. So it
-cannot make halos, and it does the same at any resolution.
+The transmission is a curve of each pixel's own value, chosen once for the whole photo. So the
+brightening makes no halos, and is the same at any resolution.
 """
 
 from typing import Any, NamedTuple
@@ -83,6 +83,34 @@ def _greyness(statistics: Tensor) -> Tensor:
     return (1.5 - 100 * (peak / grey - 1)).clamp(0, 1)
 
 
+def _divide(image: Tensor, floor: Tensor, toe: Tensor) -> tuple[Tensor, Tensor]:
+    """The radiance J = I / (I + f), and the increment f.
+
+    f vanishes at white, so nothing is clipped. In the shadows it is `floor`, the inverse of the
+    gain, and in the deepest of them `toe` times that.
+    """
+    knee = 0.3 * floor
+    numerator, denominator = (floor - floor * image) * (image + knee * toe), image + knee
+    scaled = image * denominator  # Spares J a second division.
+    return scaled / (scaled + numerator), numerator / denominator
+
+
+def _grade(
+    radiance: Tensor, image: Tensor, shoulder: Tensor, grade: Tensor, colour: Tensor
+) -> Tensor:
+    """Bend the light tones, then set the saturation and the black point.
+
+    `restraint` draws what is lit back towards how it was, so that lamps keep their detail.
+    """
+    saturation, black, restraint = grade.split(1, 1)
+    bend = (shoulder - restraint - shoulder * radiance) * radiance + restraint * image
+    radiance = radiance + radiance * bend
+    contrast = 1 + 0.5 * black
+    vividness = contrast * (1 + saturation) * colour
+    grey = radiance.mean(1, keepdim=True) * (contrast - vividness) - 0.5 * black
+    return radiance * vividness + grey
+
+
 class Lowlight(nn.Module):
     """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure.
 
@@ -114,27 +142,10 @@ class Lowlight(nn.Module):
         scene = self.steering(self._decide(statistics))
         need, greyness, brightest, *learnt = scene.split((1, 1, 1, *LEARNT_PARTS), 1)
         floor, toe, shoulder, grade, code = learnt
-
-        # The increment vanishes at white, so nothing is clipped. At black it is the inverse of
-        # the gain; `toe` makes that gain differ in the deepest shadows.
-        floor = torch.exp(floor * need)
-        knee = 0.3 * floor
-        lit = image + knee
-        shade = (floor - floor * image) * (image + knee * torch.exp(toe * need))
-        increment = shade / lit
-        # This is image / (image + increment), with one division instead of two.
-        lit = image * lit
-        radiance = lit / (lit + shade)
-
-        # `restraint` draws what is lit back towards how it was, so lamps keep their detail.
-        saturation, black, restraint = (grade * need).split(1, 1)
-        shoulder, colour = shoulder * need, 1 - greyness * need
-        bend = (shoulder - restraint - shoulder * radiance) * radiance + restraint * image
-        radiance = radiance + radiance * bend
-        contrast, saturation = 1 + 0.5 * black, (1 + saturation) * colour
-        grey = radiance.mean(1, keepdim=True) * (contrast - contrast * saturation) - 0.5 * black
-        restored = self.denoiser(radiance * (contrast * saturation) + grey, code, need, colour)
-
+        colour = 1 - greyness * need
+        radiance, increment = _divide(image, torch.exp(floor * need), torch.exp(toe * need))
+        graded = _grade(radiance, image, shoulder * need, grade * need, colour)
+        restored = self.denoiser(graded, code, need, colour)
         # Whatever was learnt, only the brightest thing in the photo may reach white.
         slope = CEILING_SLOPE * need
         restored = torch.minimum(restored, slope * image + (1 - slope * brightest))

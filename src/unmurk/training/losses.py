@@ -1,6 +1,6 @@
-"""The low-light paper's five losses, as modules that work on their own.
+"""The low-light paper's five losses and their sum, as modules that work on their own.
 
-Each takes photos [N,3,H,W] in 0..1 and gives a scalar: `loss(result, reference)`, or
+Each of the five takes photos [N,3,H,W] in 0..1 and gives a scalar: `loss(result, reference)`, or
 `loss(result)` for the two that need no reference.
 """
 
@@ -10,7 +10,7 @@ from torch.nn import L1Loss
 
 from unmurk.evaluation.fidelity import SSIM_SIGMA, SSIM_WINDOW, similarity_map
 
-__all__ = ["ColourConstancyLoss", "L1Loss", "RmsleLoss", "SmoothnessLoss", "SsimLoss"]
+__all__ = ["ColourConstancyLoss", "JointLoss", "L1Loss", "RmsleLoss", "SmoothnessLoss", "SsimLoss"]
 
 
 class RmsleLoss(nn.Module):
@@ -60,3 +60,43 @@ class ColourConstancyLoss(nn.Module):
     def forward(self, result: Tensor) -> Tensor:
         means = result.mean((2, 3))
         return (means - means.roll(1, 1)).square().sum(1).mean()
+
+
+class JointLoss(nn.Module):
+    """The weighted sum of all five (eq. 22). RMSLE judges the radiance J, the others the result."""
+
+    def __init__(
+        self,
+        *,
+        l1: float = 1,
+        rmsle: float = 1,
+        ssim: float = 1,
+        smoothness: float = 1,
+        colour: float = 1,
+    ) -> None:
+        super().__init__()
+        self.weights = {
+            "l1": l1,
+            "rmsle": rmsle,
+            "ssim": ssim,
+            "smoothness": smoothness,
+            "colour": colour,
+        }
+
+    def forward(self, result: Tensor, radiance: Tensor, reference: Tensor) -> Tensor:
+        return sum(self.terms(result, radiance, reference).values(), result.new_zeros(()))
+
+    def terms(self, result: Tensor, radiance: Tensor, reference: Tensor) -> dict[str, Tensor]:
+        """Each weighted loss by name. One of weight 0 is not computed."""
+        calls = {
+            "l1": (L1Loss, (result, reference)),
+            "rmsle": (RmsleLoss, (radiance, reference)),
+            "ssim": (SsimLoss, (result, reference)),
+            "smoothness": (SmoothnessLoss, (result,)),
+            "colour": (ColourConstancyLoss, (result,)),
+        }
+        return {
+            name: self.weights[name] * loss()(*arguments)
+            for name, (loss, arguments) in calls.items()
+            if self.weights[name]
+        }

@@ -29,16 +29,15 @@ class LowlightRecipe(Recipe):
 
     @property
     def loss_weights(self) -> dict[str, float]:
-        """The weight of each loss that is in use."""
         names = ("l1", "rmsle", "ssim", "smoothness", "colour")
-        return {name: weight for name in names if (weight := getattr(self, f"{name}_weight"))}
+        return {name: getattr(self, f"{name}_weight") for name in names}
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_share("pair_share", "night_share", "hold_out")
         if self.crop and (self.crop < 16 or self.crop % 8):
             raise UsageError(f"crop must be 0, or a multiple of 8 from 16 up, not {self.crop}")
-        if min(self.loss_weights.values(), default=0) <= 0:
+        if min(self.loss_weights.values()) < 0 or not any(self.loss_weights.values()):
             raise UsageError("loss weights cannot be negative, and one must be above 0")
         if self.separate and not self.correction:
             raise UsageError("separate needs correction = true: there is no CM to train")

@@ -11,14 +11,13 @@ from unmurk.datasets.darkness import darken
 from unmurk.datasets.dice import NumpyDice
 from unmurk.datasets.pairs import Pair, find_pairs, hold_out, pairs_to_score, read_pair
 from unmurk.errors import UnmurkError, UsageError
-from unmurk.evaluation.fidelity import SSIM_WINDOW
 from unmurk.media.arrays import Rgb8, to_uint8
 from unmurk.media.photos import list_photos
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight, measure
 from unmurk.networks.storage import load_network
 from unmurk.runtime.catalog import find_model
-from unmurk.training import losses
+from unmurk.training.losses import JointLoss
 from unmurk.training.lowlight import examples
 from unmurk.training.lowlight.recipe import LowlightRecipe
 from unmurk.training.paired_validation import validate_pairs
@@ -39,6 +38,7 @@ class LowlightTask(Task[LowlightRecipe]):
     def __init__(self, recipe: LowlightRecipe, data: Sequence[Path], device: torch.device) -> None:
         super().__init__(recipe, data, device)
         self.network = _make_network(recipe)
+        self.loss = JointLoss(**recipe.loss_weights)
         pairs, held_pairs, photos = _gather(data, recipe.hold_out)
         checks = {"held-out": held_pairs} if held_pairs else {}
         checks |= {Path(name).name: pairs_to_score(Path(name)) for name in recipe.also_validate}
@@ -84,9 +84,9 @@ class LowlightTask(Task[LowlightRecipe]):
                 dark = dark.contiguous(memory_format=torch.channels_last)
             restored, transmission, _ = self.network(dark, separate=self.recipe.separate)
         radiance = dark / transmission
-        terms = self._weigh(restored, radiance, reference)
+        terms = self.loss.terms(restored, radiance, reference)
         if self.recipe.separate:
-            of_tem = self._weigh(radiance, radiance.detach(), reference)
+            of_tem = self.loss.terms(radiance, radiance.detach(), reference)
             terms |= {f"tem_{name}": term for name, term in of_tem.items() if name != "rmsle"}
         yield "network", terms
 
@@ -122,22 +122,6 @@ class LowlightTask(Task[LowlightRecipe]):
             parts.append((dark, reference, measure(dark)))
         dark, reference, statistics = map(torch.cat, zip(*parts, strict=True))
         return dark, reference, statistics
-
-    def _weigh(self, restored: Tensor, radiance: Tensor, reference: Tensor) -> dict[str, Tensor]:
-        """The terms of the paper's equation 22."""
-        terms = {
-            "l1": (losses.L1Loss, (restored, reference)),
-            "rmsle": (losses.RmsleLoss, (radiance, reference)),
-            "ssim": (losses.SsimLoss, (restored, reference)),
-            "smoothness": (losses.SmoothnessLoss, (restored,)),
-            "colour": (losses.ColourConstancyLoss, (restored,)),
-        }
-        weights = self.recipe.loss_weights
-        return {
-            name: weights[name] * loss()(*arguments)
-            for name, (loss, arguments) in terms.items()
-            if name in weights
-        }
 
 
 def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
@@ -177,7 +161,7 @@ def _read_checks(pairs: list[Pair]) -> list[tuple[Rgb8, Rgb8]]:
     checks = []
     for pair in pairs[:: -(-len(pairs) // _MOST_VALIDATION_PAIRS)]:
         both = np.dstack(read_pair(pair))
-        height, width = np.clip(both.shape[:2], SSIM_WINDOW, _LARGEST_VALIDATION_WINDOW)
+        height, width = np.minimum(both.shape[:2], _LARGEST_VALIDATION_WINDOW)
         both = examples.window(both, (height, width), 0)
         checks.append((both[..., :3].copy(), both[..., 3:].copy()))
     return checks
