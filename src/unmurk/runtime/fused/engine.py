@@ -15,7 +15,7 @@ from unmurk.runtime import code_cache
 from unmurk.runtime.fused import machine
 from unmurk.runtime.fused.plan import Band, make_plan
 from unmurk.runtime.fused.program import MARGIN, PIXEL_TYPES, Job, Program
-from unmurk.runtime.fused.threads import core_count, share
+from unmurk.runtime.fused.threads import core_count, share, thread_cap
 from unmurk.runtime.model_file import parse_model, read_bytes, read_info
 
 Scene = NDArray[np.float32]
@@ -49,9 +49,7 @@ class Engine:
         with _compiling:
             self._program = _load_or_compile(path, output, keep_colour, processor or machine.host())
             self._code = machine.LoadedCode(self._program.code, len(self._program.passes))
-        self._plan = functools.lru_cache(16)(
-            functools.partial(make_plan, self._program, self._threads)
-        )
+        self._plan = functools.lru_cache(16)(functools.partial(make_plan, self._program))
 
     def __call__(
         self,
@@ -69,9 +67,10 @@ class Engine:
             raise UnmurkError(f"a picture may be at most {MOST_SIDE:,} pixels high or wide")
         if pixels.strides[1:] != (3 * pixels.itemsize, pixels.itemsize):
             pixels = pixels.copy(order="C")
-        plan = self._plan(*pixels.shape[:2])
+        threads = min(self._threads, thread_cap.get() or self._threads)
+        plan = self._plan(threads, *pixels.shape[:2])
         result = np.empty(pixels.shape, pixels.dtype)
-        arena = _aligned_floats(plan.kept_floats + self._threads * plan.ring_floats)
+        arena = _aligned_floats(plan.kept_floats + threads * plan.ring_floats)
         arena[: plan.zero_floats] = 0
 
         job = plan.job.copy()
@@ -89,7 +88,7 @@ class Engine:
             self._code.passes[number](job_address, rings, *band)
 
         for number, bands in enumerate(plan.bands):
-            share(functools.partial(run, number), bands, self._threads)
+            share(functools.partial(run, number), bands, threads)
             if steer and number == self._program.scene_pass:
                 arena[plan.scene_offsets] = np.ravel(steer(arena[plan.scene_offsets]))
         return result

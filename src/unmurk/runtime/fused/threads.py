@@ -4,11 +4,14 @@ import collections
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 Task = TypeVar("Task")
+
+thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
 
 
 def core_count() -> int:
@@ -16,6 +19,16 @@ def core_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """For a caller that keeps the other cores busy itself, so that helpers would only jostle."""
+    token = thread_cap.set(max(1, count))
+    try:
+        yield
+    finally:
+        thread_cap.reset(token)
 
 
 def share(work: Callable[[int, Task], None], tasks: Sequence[Task], most_workers: int) -> None:
