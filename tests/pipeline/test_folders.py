@@ -125,7 +125,8 @@ def test_names_that_differ_in_case_alone_do_not_meet(tmp_path):
         ("restore missing.jpg", 1, "missing.jpg: no such file"),
         ("restore empty", 1, "empty: holds no photos"),
         ("restore d/a.png -o d/b.png", 1, "d/b.png: already exists"),
-        ("restore d/a.png -o d/b.png/c.png", 1, "cannot write"),
+        ("restore d/a.png -o d/b.png/c.png", 1, "cannot write: d/b.png is not a folder"),
+        ("restore d -o d/b.png/", 2, "must be a folder"),
         ("restore d/a.png -o d/a.png --overwrite", 2, "never overwritten"),
         ("restore d/a.png -o link/a.png --overwrite", 2, "never overwritten"),
         ("restore d -o d --overwrite", 2, "never overwritten"),
@@ -147,6 +148,13 @@ def test_mistakes_get_one_line_and_change_nothing(unmurk, scenes, arguments, sta
     assert (done.status, done.out) == (status, "")
     assert message in done.err and done.err.count("\n") == 1
     assert {name: Path(name).read_bytes() for name in files()} == before
+
+
+def test_a_photo_comes_out_the_same_alone_and_among_others(tmp_path, scenes):
+    for name in ("a.png", "b.png"):
+        write_photo(tmp_path / "in" / name, np.tile(scenes.night, (6, 4, 1)))
+    library.restore_files(tmp_path / "in", tmp_path / "out")
+    assert np.array_equal(read_rgb(tmp_path / "out/a.png"), library.restore(tmp_path / "in/a.png"))
 
 
 def test_python_does_the_rest_before_it_raises(tmp_path, scenes):

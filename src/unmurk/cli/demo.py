@@ -29,6 +29,8 @@ def command(
 ) -> None:
     """Restore two bundled samples, find what is in them, and save a before/after picture.
 
+    Boxes are drawn from a confidence of 0.5.
+
     \b
     Examples:
       unmurk demo

@@ -1,10 +1,8 @@
 """Encoding frames into a video file, or into a recording that is playable at any moment."""
 
-import hashlib
 import logging
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +13,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from unmurk.errors import UnmurkError
+from unmurk.files import remove_unfinished, whole_file
 from unmurk.media import colour
 from unmurk.media.arrays import Pixels
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
@@ -134,36 +133,27 @@ def write_video(path: Path, reader: "VideoReader | LiveReader") -> Iterator[Vide
 
     A live source is recorded straight into `path`, which stays however the block ends.
     """
-    # The name is fixed, so that a new run clears away what a killed one left.
-    digest = hashlib.sha1(os.fsencode(path.name), usedforsecurity=False).hexdigest()[:12]
-    file = path if reader.is_live else path.with_name(f".unmurk-{digest}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        writer = VideoWriter(path, reader, file)
-        try:
-            yield writer
-        except (OSError, av.FFmpegError):
-            with suppress(OSError, av.FFmpegError):
+        remove_unfinished(path)
+        with nullcontext(path) if reader.is_live else whole_file(path) as file:
+            writer = VideoWriter(path, reader, file)
+            try:
+                yield writer
+            except (OSError, av.FFmpegError):
+                with suppress(OSError, av.FFmpegError):
+                    writer.finish()
+                raise
+            except BaseException:
                 writer.finish()
-            raise
-        except BaseException:
+                if writer.frame_count and not reader.is_live:
+                    file.replace(partial_name(path))
+                    log.info("%s: holds the %d frames done", partial_name(path), writer.frame_count)
+                raise
             writer.finish()
-            if writer.frame_count and not reader.is_live:
-                file.replace(partial_name(path))
-                log.info("%s: holds the %d frames done", partial_name(path), writer.frame_count)
-            raise
-        writer.finish()
-        if not reader.is_live:
-            file.replace(path)
-            partial_name(path).unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
+        partial_name(path).unlink(missing_ok=True)
     except (OSError, av.FFmpegError) as error:
         raise UnmurkError(f"{path}: cannot write: {error.strerror}") from error
-    finally:
-        if not reader.is_live:
-            with suppress(OSError):
-                file.unlink()
 
 
 def _fit(pixels: Pixels, width: int, height: int) -> Pixels:

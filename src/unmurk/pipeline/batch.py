@@ -12,7 +12,7 @@ from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job, Outputs
 from unmurk.pipeline.results import Models, Outcome
 from unmurk.pipeline.threads import in_parallel
-from unmurk.runtime.fused.threads import core_count
+from unmurk.runtime.fused.threads import at_most_threads, core_count
 
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]
 """Yields an outcome for each job: `run_here` with its models, or a cluster's like of it."""
@@ -28,7 +28,8 @@ def run_here(models: Models, jobs: list[Job], hooks: Hooks) -> Generator[Outcome
     for are_light, group in groupby(files, is_light):
         batch = list(group)
         if are_light and len(batch) > 1:
-            yield from in_parallel(run, batch, photos_at_once())
+            threads_each = core_count() // min(len(batch), photos_at_once())
+            yield from in_parallel(at_most_threads(threads_each)(run), batch, photos_at_once())
         else:
             yield from map(run, batch)
     yield from _run_streams(run, [job for job in jobs if job.source.is_stream], hooks.stop)

@@ -82,7 +82,9 @@ class Reports:
         try:
             yield
         except BrokenPipeError:
-            raise
+            # The reader, such as `head`, has had enough. Python would flush again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._open().fileno())
+            raise SystemExit(1) from None
         except OSError as error:
             self._is_whole = False
             raise UnmurkError(f"{self._outputs.json}: cannot write: {error.strerror}") from error

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.pipeline.results import Models, Result
 from unmurk.pipeline.threads import ahead, in_parallel
+from unmurk.runtime.fused.threads import at_most_threads, core_count
 
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
@@ -81,7 +82,9 @@ def _process(
     if models.restorer:
         from unmurk.restoration.temporal import VideoRestorer
 
-        restore = VideoRestorer(models.restorer)
+        # A file's codecs fill half of the cores; a live frame is wanted as soon as can be.
+        threads = core_count() if reader.is_live else core_count() // 2
+        restore = at_most_threads(threads)(VideoRestorer(models.restorer).__call__)
     if models.detector:
         from unmurk.detection.drawing import draw as draw_boxes
         from unmurk.detection.tracking import Tracker
