@@ -9,7 +9,7 @@ from llvmlite import ir
 from unmurk.runtime.fused.layers import Filter
 from unmurk.runtime.fused.machine import Processor
 from unmurk.runtime.fused.planes import GATHERING, UNIFORM, Plane, Window
-from unmurk.runtime.fused.program import POINT
+from unmurk.runtime.fused.program import MARGIN, POINT
 from unmurk.runtime.fused.rows import RowBuilder
 from unmurk.runtime.fused.schedule import Stage
 from unmurk.runtime.fused.vectors import FLOAT, INDEX, INT32, POINTER, Builder, Value, index
@@ -138,6 +138,9 @@ class Kernel:
             initial = [code.splat(float(biases[output]), self._block) for output in group]
             with code.loop(0, len(rows), carried=initial) as each:
                 row = code.get(row_table, each.counter, POINTER)
+                if window.step[1] == 1 and not plane.grid.x.fixed:  # the next block's lines
+                    for ahead in range(self._block, 2 * self._block, MARGIN):
+                        code.prefetch(code.at(row, code.plus(x, ahead + MARGIN)), level=1)
                 first = code.at(table, code.times(each.counter, len(window.columns) * len(group)))
                 for place, column in enumerate(window.columns):
                     inputs = self._columns(row, x, column, window.step[1])

@@ -106,9 +106,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         element = getattr(value.type, "element", value.type)
         self.store(value, self.at(pointer, offset, element), align=1)
 
-    def prefetch(self, pointer: Value) -> None:
-        """Start fetching a line of data into the second-level cache. Any address is safe."""
-        self.intrinsic("prefetch", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
+    def prefetch(self, pointer: Value, *, level: int = 2) -> None:
+        """Start fetching a line of data into that level of the cache. Any address is safe."""
+        self.intrinsic("prefetch", ir.VoidType(), pointer, INT32(0), INT32(4 - level), INT32(1))
 
     def room(self, element: Any, count: int) -> Value:
         """Space on the stack."""
