@@ -18,7 +18,7 @@ from unmurk.training.dehaze.losses import (
     calm_loss,
     contrastive_loss,
     least_squares_gan,
-    tone_loss,
+    prior_loss,
 )
 from unmurk.training.launch import train
 
@@ -61,24 +61,28 @@ def test_least_squares_gan(real, expected):
     assert least_squares_gan(torch.full((2, 1, 3, 3), 0.25), real=real) == expected
 
 
-@pytest.mark.parametrize(
-    ("loss", "spoil"),
-    [
-        (calm_loss, lambda fog: (fog - 0.6) * 4 + 0.6),
-        (tone_loss, lambda fog: fog * 0.4),
-        (tone_loss, lambda fog: fog * torch.tensor([0.8, 1, 1.2]).view(3, 1, 1)),
-    ],
-    ids=["blotchy", "dark", "blue"],
-)
-def test_losses_on_real_fog(loss, spoil):
+BLUE = torch.tensor([0.8, 1, 1.2]).view(3, 1, 1)
+
+
+@pytest.mark.parametrize("spoil", [lambda fog: (fog - 0.6) * 4 + 0.6, lambda fog: fog * BLUE])
+def test_calm_loss_punishes_blotches_and_stains(spoil):
     torch.manual_seed(0)
     fog = 0.6 + 0.002 * torch.randn(1, 3, 32, 32)
-    assert loss(fog, fog) == 0
-    assert loss(fog, spoil(fog)) > 0.1
+    assert calm_loss(fog, fog) == 0
+    assert calm_loss(fog, spoil(fog)) > 1
+
+
+def test_prior_loss_prefers_clearing_to_idling_darkening_or_tinting():
+    scene = torch.full((1, 3, 64, 64), 0.8)
+    scene[..., 32:, ::2] = 0.3
+    fog = 0.8 + (scene - 0.8) * 0.35
+    assert prior_loss(fog, scene) < 0.5 * min(
+        prior_loss(fog, other) for other in (fog, scene * 0.7, scene * BLUE)
+    )
 
 
 CUT_LOSSES = {"discriminator", "gan", "nce", "nce_identity"}
-ALL_LOSSES = CUT_LOSSES | {"l1", "ssim", "calm", "tone"}
+ALL_LOSSES = CUT_LOSSES | {"l1", "ssim", "calm", "prior"}
 
 
 @pytest.mark.parametrize(

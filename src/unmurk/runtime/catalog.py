@@ -48,8 +48,8 @@ BUILT_IN = {
             "dehaze",
             "dehaze",
             "the default for haze and fog",
-            "hazed COCO photos, RESIDE, real fog photos",
-            "research only, as RESIDE is",
+            "hazed COCO photos, real fog photos",
+            "MIT; the fog photos state no terms, COCO photos keep their Flickr licences",
         ),
         BuiltIn("dcp", "dehaze", "dark channel prior", "none", "MIT", classical=True),
         BuiltIn(

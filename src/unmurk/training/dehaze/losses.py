@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 GOOD_LEVEL = 0.47  # the mean of a well-exposed photo
+LEAST_PRIOR_TRANSMISSION = 0.3
 _STAIN_COST = 50  # a colour change of 0.02 counts like doubling the ripples
 
 
@@ -78,26 +79,30 @@ def calm_loss(hazy: Tensor, restored: Tensor) -> Tensor:
     return torch.stack(losses).mean()
 
 
-def tone_loss(hazy: Tensor, restored: Tensor) -> Tensor:
-    """How much dehazing darkens a photo, deepens its colour cast or makes parts of it glow."""
-    before, after = (
-        functional.avg_pool2d(image, image.shape[2] // 4) for image in (hazy, restored)
-    )
-    level_before, level_after = before.mean(1, keepdim=True), after.mean(1, keepdim=True)
-    whole_before, whole_after = level_before.mean((2, 3)), level_after.mean((2, 3))
-    dimming = ((1.1 * whole_before).clamp(max=GOOD_LEVEL) - whole_after).relu()
-    shadows = (level_before.clamp(max=GOOD_LEVEL) * 0.65 - level_after).relu()
+def prior_loss(hazy: Tensor, restored: Tensor) -> Tensor:
+    """The distance from a cautious dark channel prior's result, for photos with no reference.
 
-    def cast(colour: Tensor, level: Tensor) -> Tensor:
-        return (colour - level).abs().mean(1, keepdim=True) / (level.detach().relu() + 0.2)
-
-    deepening = (cast(after, level_after) - cast(before, level_before)).relu()
-    return dimming.mean() + shadows.mean() + 4 * deepening.mean() + 4 * _glow(hazy, restored)
+    It shows what real fog should become. A score, such as a GAN's or contrast, can be raised by
+    painting halos and smudges; a target cannot.
+    """
+    return functional.l1_loss(restored, _dehaze_cautiously(hazy))
 
 
-def _glow(hazy: Tensor, restored: Tensor) -> Tensor:
-    """Removing haze darkens. What brightens more than the brightest fog does is a halo."""
-    before, after = (functional.avg_pool2d(x.mean(1, keepdim=True), 8) for x in (hazy, restored))
-    fog = (before * 20).flatten(1).softmax(1).view_as(before)
-    gain = (fog * after.detach()).sum((2, 3), True) / ((fog * before).sum((2, 3), True) + 1e-3)
-    return (after - before * gain.clamp(min=1) - 0.01).relu().mean()
+def _dehaze_cautiously(hazy: Tensor) -> Tensor:
+    """Too smooth for halos, on brightness alone so that no cast deepens, and exposed anew."""
+    cell = hazy.shape[2] // 16
+    grey = hazy.mean(1, keepdim=True)
+    # The brightest tenth of the cells may be lamps or the sun.
+    levels = functional.avg_pool2d(grey, cell).flatten(1)
+    airlight = levels.topk(levels.shape[1] // 10).values[:, -1].clamp(min=0.1).view(-1, 1, 1, 1)
+    darkest = -functional.max_pool2d(functional.max_pool2d(-grey, cell), 3, 1, 1)
+    for _ in range(2):
+        darkest = functional.avg_pool2d(darkest, 3, 1, 1, count_include_pad=False)
+    transmission = (1 - 0.8 * darkest / airlight).clamp(LEAST_PRIOR_TRANSMISSION, 1)
+    transmission = functional.interpolate(transmission, hazy.shape[2:], mode="bilinear")
+    cleared = grey - (airlight - grey).relu() * (1 / transmission - 1)
+    cleared = torch.maximum(cleared, 0.2 * grey)
+
+    wanted = (1.05 * grey.mean((2, 3), keepdim=True)).clamp(max=GOOD_LEVEL)
+    gain = torch.minimum(wanted / (cleared.mean((2, 3), keepdim=True) + 1e-3), 0.9 / airlight)
+    return (hazy * gain.clamp(1, 1.5) * (cleared + 0.02) / (grey + 0.02)).clamp(0, 1)

@@ -28,7 +28,7 @@ class DehazeRecipe(Recipe):
     nce_weight: float = 0
     nce_identity_weight: float = 0
     calm_weight: float = 0
-    tone_weight: float = 0
+    prior_weight: float = 0
 
     side: int = 256  # of the square views that the networks see
     stored_side: int = 448  # photos are squeezed into a square of this size first
@@ -57,4 +57,4 @@ class DehazeRecipe(Recipe):
     @property
     def learns_unpaired(self) -> bool:
         of_cut = (self.gan_weight, self.nce_weight, self.nce_identity_weight)
-        return any((*of_cut, self.calm_weight, self.tone_weight))
+        return any((*of_cut, self.calm_weight, self.prior_weight))

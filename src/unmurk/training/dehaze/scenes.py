@@ -50,7 +50,7 @@ def vary_fog(hazy: Tensor, dice: TorchDice) -> Tensor:
     """Real fog made thicker, and in other light, as windscreens and white balance give it."""
     airlight = functional.avg_pool2d(hazy, 16).amax((2, 3), keepdim=True)
     airlight = airlight.lerp(hazy.mean((2, 3), keepdim=True), 0.4)
-    hazy = hazy.lerp(airlight, dice.uniform(-0.7, 0.7, (len(hazy), 1, 1, 1)).relu())
+    hazy = hazy.lerp(airlight, dice.uniform(-0.8, 0.6, (len(hazy), 1, 1, 1)).relu())
     spread = dice.uniform(-0.04, 0.1, (len(hazy), 1, 1, 1)).relu()
     return (hazy * (1 + spread * dice.normal((len(hazy), 3, 1, 1)))).clamp(0, 1)
 

@@ -26,7 +26,7 @@ from unmurk.restoration.filters import resize, shrink
 from unmurk.runtime.catalog import find_model
 from unmurk.training.bank import PhotoBank
 from unmurk.training.dehaze.data import sort_folders
-from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan, tone_loss
+from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan, prior_loss
 from unmurk.training.dehaze.recipe import DehazeRecipe
 from unmurk.training.dehaze.scenes import hazy_pairs, random_views, vary_fog
 from unmurk.training.losses import SsimLoss
@@ -87,7 +87,7 @@ class DehazeTask(Task[DehazeRecipe]):
         losses = self._paired_losses() if recipe.learns_from_pairs else {}
         if self._hazy:
             hazy = self._draw(self._hazy, recipe.unpaired_batch_size)
-            hazy = vary_fog(hazy, self.dice) if recipe.tone_weight else hazy
+            hazy = vary_fog(hazy, self.dice) if recipe.prior_weight else hazy
             clear = self._draw(self._clear, recipe.unpaired_batch_size)[:, :3]
             restored = self._restore(hazy)
             if recipe.gan_weight:
@@ -138,7 +138,7 @@ class DehazeTask(Task[DehazeRecipe]):
                 nce=lambda: nce(hazy, shown),
                 nce_identity=lambda: nce(clear, self._restore(clear)),
                 calm=lambda: calm_loss(hazy, restored),
-                tone=lambda: tone_loss(hazy, restored),
+                prior=lambda: prior_loss(hazy, restored),
             )
 
     def _weigh(self, **losses: Callable[[], Tensor]) -> dict[str, Tensor]:
