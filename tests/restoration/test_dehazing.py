@@ -8,7 +8,7 @@ from skimage import data
 import unmurk
 from unmurk.evaluation.fidelity import psnr
 from unmurk.restoration import dcp
-from unmurk.restoration.condition import assess
+from unmurk.restoration.condition import Condition, assess
 from unmurk.restoration.filters import guided_filter, resize, window_max, window_min
 
 PHOTOS = {"astronaut": data.astronaut(), "coffee": data.coffee(), "rocket": data.rocket()}
@@ -86,6 +86,14 @@ def test_condition_of_photos(size, name, change, verdict):
 def test_auto_leaves_lookalikes_untouched(picture):
     assert str(assess(picture)) == "fine"
     assert np.array_equal(unmurk.restore(picture), picture)
+
+
+def test_auto_dehazes_a_doubtful_case_less():
+    hazy, auto = veil(PHOTOS["coffee"]), unmurk.Restorer()
+    results = [auto.restore_frame(hazy, Condition(0, score)) for score in (0.5, 0.7, 1)]
+    assert np.array_equal(results[0], hazy)
+    assert psnr(results[1], hazy) > psnr(results[2], hazy) + 6
+    assert np.array_equal(results[2], unmurk.restore(hazy, mode="dehaze"))
 
 
 def test_dark_haze_keeps_its_colour():

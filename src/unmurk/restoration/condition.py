@@ -17,6 +17,7 @@ from unmurk.media.arrays import ImageLike, to_pixels, to_rgb8
 
 WEIGHTS = Path(__file__).parent.parent / "weights" / "condition.npy"
 THRESHOLD = 0.5
+CERTAIN = 0.97
 SIDE, CELL = 64, 8
 _RANKS = (np.array([0.1, 0.5, 2, 5, 15, 30, 50, 70, 85, 95, 98, 99.7]) / 100 * SIDE**2).astype(int)
 CELL_CUES, PHOTO_CUES = 14, 2 * len(_RANKS)
@@ -36,6 +37,11 @@ class Condition:
     @property
     def hazy(self) -> bool:
         return self.haziness >= THRESHOLD
+
+    @property
+    def dehazing_share(self) -> float:
+        """How much of the dehazing to apply. A doubtful case, maybe a good photo, gets less."""
+        return min(1, max(0, (self.haziness - THRESHOLD) / (CERTAIN - THRESHOLD)))
 
     def __str__(self) -> str:
         return ("fine", "dark", "hazy", "both")[self.dark + 2 * self.hazy]

@@ -82,7 +82,7 @@ class Restorer:
         condition = condition or (assess(pixels) if self.mode == "auto" else _FINE)
         for task, choice in self._steps(condition).items():
             steer_scene = functools.partial(steer, task) if steer else None
-            pixels = choice.load().restore(pixels, self.strength, steer_scene)
+            pixels = choice.load().restore(pixels, self._strength(task, condition), steer_scene)
         return pixels
 
     def report(self, pixels: Pixels, maps: Sequence[str] = ()) -> Restoration:
@@ -92,15 +92,15 @@ class Restorer:
         Each comes from the first model that ran and has it, and is left out if there is none.
         """
         condition = assess(pixels)
-        choices = self._steps(condition).values()
+        steps = self._steps(condition)
         drawn: dict[str, Pixels] = {}
-        for choice in choices:
+        for task, choice in steps.items():
             model = choice.load()
             for name in maps:
                 if name not in drawn and (found := model.draw(pixels, name)) is not None:
                     drawn[name] = found
-            pixels = model.restore(pixels, self.strength, None)
-        return Restoration(pixels, condition, tuple(choice.name for choice in choices), drawn)
+            pixels = model.restore(pixels, self._strength(task, condition), None)
+        return Restoration(pixels, condition, tuple(step.name for step in steps.values()), drawn)
 
     def treatment(self, condition: Condition) -> tuple[bool, bool]:
         """Whether a picture in this condition is brightened, and whether it is dehazed."""
@@ -115,6 +115,10 @@ class Restorer:
         for condition in (Condition(1, 0), Condition(0, 1), Condition(1, 1)):
             for choice in self._steps(condition).values():
                 choice.load()
+
+    def _strength(self, task: str, condition: Condition) -> float:
+        is_judged_hazy = self.mode == "auto" and task == "dehaze"
+        return self.strength * (condition.dehazing_share if is_judged_hazy else 1)
 
     def _steps(self, condition: Condition) -> dict[str, ModelChoice]:
         """The model for each task that is due, in order."""
