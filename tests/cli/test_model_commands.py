@@ -77,6 +77,7 @@ def test_export_fixes_a_size_and_needs_no_pytorch(tmp_path):
         ("export diie -o mine.onnx", 1, "already exists"),
         ("export mine.onnx -o mine.onnx --overwrite", 2, "the model itself"),
         ("export gone.onnx -o new.onnx", 1, "gone.onnx: no such"),
+        ("calibrate detect --data data.yaml -o data.yaml --overwrite", 2, ".onnx"),
         ("bench --size big", 2, "--size"),
         ("bench --size 99999x99999", 2, "--size"),
         ("bench gone.onnx", 1, "gone.onnx: no such"),

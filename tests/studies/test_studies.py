@@ -91,6 +91,9 @@ def test_a_wrong_call_trains_nothing(folder, capsys, words, status, message):
         ('model = "clahe"', 'like = "no CM"', "no earlier, trained row"),
         ("17.87", '"high"', "must be numbers"),
         ("seeds = 2", "format = 2", "later unmurk"),
+        ("seeds = 2", 'format = "1"', "format must be a whole number"),
+        ('model = "clahe"', "set = { ssim_wieght = 0 }", "'CLAHE': no setting 'ssim_wieght'"),
+        ('model = "clahe"', 'set = { seed = "x" }', "seed must be a whole number"),
     ],
 )
 def test_a_wrong_file_is_explained(tmp_path, old, new, message):

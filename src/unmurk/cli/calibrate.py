@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from unmurk.cli.console import with_progress
-from unmurk.cli.options import Overwrite
+from unmurk.cli.options import ModelOutput, Overwrite
 from unmurk.cli.tables import print_table
 from unmurk.errors import UsageError
 
@@ -17,7 +17,7 @@ def command(
     data: Annotated[
         list[Path], typer.Option(help="Labelled photos like those it will see. Repeat it for more.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx")],
+    output: ModelOutput,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a detector run in int8, which is faster, if that costs at most 0.5 mAP50.

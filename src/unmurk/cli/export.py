@@ -1,13 +1,12 @@
 """`unmurk export`."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from unmurk.cli.console import printable
-from unmurk.cli.options import Overwrite
+from unmurk.cli.options import ModelOutput, Overwrite
 from unmurk.errors import UsageError
 
 
@@ -15,7 +14,7 @@ def command(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A name from `unmurk models`, or a model file.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx")],
+    output: ModelOutput,
     size: Annotated[
         int | None,
         typer.Option(
@@ -38,8 +37,6 @@ def command(
     from unmurk.runtime.export import export_restorer
     from unmurk.runtime.model_file import read_info
 
-    if output.suffix.lower() != ".onnx":
-        raise UsageError(f"{output}: the output's name must end in .onnx")
     source = find_model(model)
     info = read_info(source)
     is_detector = info is not None and info.task == "detect"

@@ -1,9 +1,22 @@
-"""The options that `restore` and `detect` share."""
+"""The options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from unmurk.errors import UsageError
+
+
+def _named_onnx(output: Path) -> Path:
+    if output.suffix.lower() != ".onnx":
+        raise UsageError(f"{output}: the output's name must end in .onnx")
+    return output
+
+
+ModelOutput = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE.onnx", callback=_named_onnx)
+]
 Sources = Annotated[
     list[str],
     typer.Argument(

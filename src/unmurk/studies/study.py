@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
-from unmurk.errors import UnmurkError, UsageError
-from unmurk.training.recipe import read_toml
+from unmurk.errors import UnmurkError, UsageError, needs_extra
+from unmurk.training.recipe import read_settings, read_toml
 
 BUILT_IN = Path(__file__).with_name("built_in")
 
@@ -101,6 +101,8 @@ def read_study(name: str, setting: Setting, changes: Mapping[str, Any]) -> Study
         _check_rows(study)
     except KeyError as error:
         raise UnmurkError(f"{path}: {error} is missing") from error
+    except UsageError:
+        raise
     except ValueError as error:
         raise UnmurkError(f"{path}: {error}") from error
     return study
@@ -144,6 +146,20 @@ def _check_rows(study: Study) -> None:
             raise ValueError(f"'{row.name}' is too like the name of an earlier row")
         if row.like and row.like not in (other.name for other in earlier if not other.model):
             raise ValueError(f"'{row.name}' is like '{row.like}', which is no earlier, trained row")
+        if not (row.model or row.like):
+            _check_recipe(study.task, study.settings | row.set, row.name)
+
+
+def _check_recipe(task: TaskName, changes: dict[str, Any], row_name: str) -> None:
+    """A slip in the last row must not wait until all the others are trained."""
+    with needs_extra("train"):
+        from unmurk.training.launch import task_type
+
+    try:
+        settings = read_settings(task, str(changes.pop("recipe", "default")))
+        task_type(task).recipe_type.from_settings(settings | changes)
+    except UsageError as error:
+        raise ValueError(f"'{row_name}': {error}") from error
 
 
 def _slug(name: str) -> str:

@@ -112,7 +112,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UnmurkError(f"{path}: not a readable TOML file: {error}") from error
-    if settings.pop("format", FORMAT_VERSION) != FORMAT_VERSION:
+    version = settings.pop("format", FORMAT_VERSION)
+    if not isinstance(version, int):
+        raise UnmurkError(f"{path}: format must be a whole number, not {version!r}")
+    if version != FORMAT_VERSION:
         raise UnmurkError(f"{path}: written by a later unmurk; upgrade to read it")
     return settings
 
