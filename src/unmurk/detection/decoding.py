@@ -70,7 +70,7 @@ def _suppress(found: Detections, iou: float) -> Detections:
     xywh = found.xyxy.astype(np.float64)
     xywh[:, 2:] -= xywh[:, :2]
     keep = np.zeros(len(found), bool)
-    for class_id in np.unique(found.class_id):  # OpenCV's batched form compares across classes
+    for class_id in set(found.class_id.tolist()):
         rows = np.flatnonzero(found.class_id == class_id)
         kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), found.confidence[rows].tolist(), 0.0, iou)
         keep[rows[list(kept)]] = True

@@ -1,4 +1,4 @@
-"""Finding objects in a picture: scale it, restore it where that helps, and run a detector."""
+"""Finding objects in a picture: scale it, restore it if asked, and run a detector."""
 
 import functools
 import os
@@ -38,7 +38,7 @@ class _Model(Protocol):
 
 
 class Prepared(NamedTuple):
-    """A picture at the detector's scale, restored."""
+    """A picture as the detector will see it."""
 
     scaled: Rgb8
     placement: Placement
@@ -101,6 +101,7 @@ class Detector:
         """
         placement = self._model.place(*(source_size or (rgb.shape[1], rgb.shape[0])))
         scaled = resize(rgb, placement.scaled)
+        # Restoring first lowered mAP both at night and in fog, so `auto` does not.
         if self.restorer and self.restorer.mode != "auto":
             scaled = self.restorer.restore_frame(scaled)
         return Prepared(scaled, placement)

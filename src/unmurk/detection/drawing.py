@@ -25,7 +25,7 @@ def draw(image: ImageLike, found: Detections) -> Pixels:
     channels = {1: [0, 0, 0], 2: [0, 0, 0, 1]}.get(channel_count(pixels))
     canvas = pixels.copy() if channels is None else pixels.take(channels, axis=2)
     height, width = canvas.shape[:2]
-    text_size = max(_SMALLEST_TEXT, round(math.sqrt(width * height) / 55))
+    text_size = max(_SMALLEST_TEXT, round(math.sqrt(width * height) / 48))
     line = max(2 if min(width, height) > 200 else 1, round(text_size / 8))
     boxes: list[_Box] = found.xyxy.clip(0, [width, height] * 2).round().astype(int).tolist()
     colours = [_colour(class_id) for class_id in found.class_id.tolist()]

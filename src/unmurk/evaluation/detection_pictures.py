@@ -22,7 +22,7 @@ def save_pictures(scores: DetectionScores, folder: Path) -> None:
     with matplotlib.rc_context({"text.parse_math": False}):  # class names stay text
         for name, figure in (("confusion", _confusion(scores)), ("pr-curves", _curves(scores))):
             with whole_file(folder / f"{name}.png") as partial:
-                figure.savefig(partial, dpi=120)
+                figure.savefig(partial, dpi=120, bbox_inches="tight")
 
 
 def _confusion(scores: DetectionScores) -> Figure:
