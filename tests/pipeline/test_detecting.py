@@ -122,3 +122,18 @@ def test_the_demo_says_where_its_picture_is_and_replaces_nothing(unmurk):
     assert "judged dark" in done.out and "judged hazy" in done.out and "person" in done.out
     before, after = np.hsplit(read_rgb("unmurk-demo.jpg")[:400], 2)
     assert after.mean() > 2 * before.mean()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [("--yolo .", "lists other classes"), ("--coco -", "only JSON lines")],
+)
+def test_labels_that_would_be_misread_or_mislaid_are_refused(
+    unmurk, square_detector, scenes, words, message
+):
+    write_photo("a.png", scenes.day)
+    Path("classes.txt").write_text("zebra\n")
+    before = set(Path().iterdir())
+    done = unmurk("detect", "a.png", "--model", square_detector, *words.split())
+    assert done.status == 2 and message in done.err
+    assert set(Path().iterdir()) == before

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TextIO
 
+from unmurk.datasets.label_formats.common import read_lines
 from unmurk.detection.results import CocoResults
-from unmurk.errors import UnmurkError
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.pipeline.planning import Outputs, already_exists
 from unmurk.pipeline.results import Record
@@ -24,6 +25,8 @@ class Reports:
         self, outputs: Outputs, class_names: Sequence[str], *, is_repeatable: bool
     ) -> None:
         """Lines from a live source cannot be made again, so a later run must not replace them."""
+        if "-" in (str(outputs.coco), str(outputs.yolo)):
+            raise UsageError("only JSON lines can go to standard output: use --json -")
         path = outputs.json
         self._is_pipe = bool(path and (path.is_fifo() or path.is_char_device()))
         self._is_repeatable = is_repeatable and not self._is_pipe
@@ -41,10 +44,19 @@ class Reports:
         for path in (None if may_replace_lines else self._path, outputs.coco):
             if path and not outputs.overwrite and os.path.lexists(path):
                 raise already_exists(path)
-        if outputs.yolo and (outputs.overwrite or not (outputs.yolo / "classes.txt").exists()):
-            with whole_file(outputs.yolo / "classes.txt") as partial:
-                partial.write_text("".join(f"{n}\n" for n in self._class_names), encoding="utf-8")
+        if outputs.yolo:
+            self._list_classes(outputs.yolo / "classes.txt")
         return self
+
+    def _list_classes(self, path: Path) -> None:
+        if self._outputs.overwrite or not path.exists():
+            with whole_file(path) as partial:
+                partial.write_text("".join(f"{n}\n" for n in self._class_names), encoding="utf-8")
+        elif [name for _, name in read_lines(path)] != list(self._class_names):
+            raise UsageError(
+                f"{path}: lists other classes than this model's, so new labels would be misread; "
+                "name another folder"
+            )
 
     def add(self, key: str, record: Record, *, numbered: bool) -> None:
         found, width, height = record.detections, record.width, record.height
