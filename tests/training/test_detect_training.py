@@ -78,7 +78,7 @@ def test_the_command_fine_tunes_by_the_papers_recipe(data, overfitted, tmp_path,
     words += ["--from", str(overfitted[0] / "model.onnx"), "--recipe", "paper"]
     assert run(["train", "detect", "--data", str(data), "-o", str(tmp_path), *words]) == 0
     assert capsys.readouterr().out.splitlines()[-1] == str(tmp_path / "model.onnx")
-    (row,) = csv.DictReader((tmp_path / "history.csv").read_text().splitlines())
+    _, row = csv.DictReader((tmp_path / "history.csv").read_text().splitlines())
     assert float(row["score/mAP50"]) > 0.8
     assert float(row["loss/auxiliary"]) > 0
 

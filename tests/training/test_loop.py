@@ -127,6 +127,24 @@ def test_stops_early_and_keeps_the_best(tmp_path, monkeypatch):
     assert len(list(csv.DictReader((tmp_path / "history.csv").read_text().splitlines()))) == 4
 
 
+def test_fine_tuning_keeps_its_start_if_nothing_beats_it(tmp_path, monkeypatch, caplog):
+    scores = iter([9, 1, 2, 3, 4])
+    monkeypatch.setattr(BoxTask, "validate", lambda *_: {"closeness": next(scores)})
+    assert train(tmp_path, validations=4, patience=2, start_from="base")["epoch"] == 0
+    assert next(scores, None) is None
+    assert "nothing scored above base" in caplog.text
+    torch.manual_seed(0)
+    assert torch.equal(weights(tmp_path), nn.Linear(4, 4).weight)
+
+
+def test_a_run_is_not_resumed_on_other_photos(tmp_path, monkeypatch):
+    with pytest.raises(Killed):
+        train(tmp_path, kill_at=30)
+    monkeypatch.setattr(BoxTask, "photo_count", 9)
+    with pytest.raises(UnmurkError, match="other data"):
+        train(tmp_path, resume=True)
+
+
 def test_minutes_take_the_place_of_epochs(tmp_path):
     started = time.monotonic()
     train(tmp_path, epochs=1, minutes=0.02, validations=1)
@@ -206,6 +224,7 @@ def test_built_in_recipes_survive_being_written_and_read(task, tmp_path):
         ("clip_norm=nan", "clip_norm cannot be"),
         ("minutes=-1", "minutes cannot be"),
         ("seed=-1", "seed cannot be"),
+        ("batch_size=1000000", "at most 4096"),
         ("momentum=1", "below 1"),
         ("batch_size=1.5", "whole number"),
         ("optimizer=lion", "one of adam, sgd, muon"),

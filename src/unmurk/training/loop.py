@@ -1,6 +1,7 @@
 """The one training loop, for all tasks."""
 
 import copy
+import logging
 import math
 import time
 from collections import defaultdict
@@ -21,6 +22,8 @@ from unmurk.training.task import Task
 CHECKPOINT_SECONDS = 60
 _STEPS_BETWEEN_GPU_READS = 8  # reading a loss makes the host wait for the GPU
 
+log = logging.getLogger("unmurk")
+
 # Called with the steps taken, the share of the run that is done, and the latest validation.
 Watcher: TypeAlias = Callable[[int, float, Row], None]
 
@@ -29,6 +32,7 @@ Watcher: TypeAlias = Callable[[int, float, Row], None]
 class _State:
     """Where a run stands; saved with the weights."""
 
+    photo_count: int
     step: int = 0
     progress: float = 0
     history: list[Row] = field(default_factory=list)
@@ -45,7 +49,7 @@ class Loop:
         self._folder = folder
         self._stepper = Stepper(task)
         self._photos_per_step = task.recipe.batch_size * parallel.process_count()
-        self._state = _State()
+        self._state = _State(task.photo_count)
         self._losses: defaultdict[str, list[float]] = defaultdict(list)
         if folder.checkpoint.exists():
             self._resume()
@@ -56,6 +60,8 @@ class Loop:
         `started` is the `time.monotonic()` from which a recipe's `minutes` count.
         """
         state = self._state
+        if self._recipe.start_from and self._recipe.keep == "best" and not state.history:
+            self._validate()  # So that fine-tuning never hands back something worse.
         measure_progress = self._pace(started)
         saved_at = time.monotonic()
         while state.progress < 1:
@@ -75,6 +81,8 @@ class Loop:
                 saved_at = time.monotonic()
         if parallel.rank() > 0:
             return {}
+        if not state.history[state.kept_row]["epoch"]:
+            log.warning("nothing scored above %s, so its weights are kept", self._recipe.start_from)
         if not self._folder.model.exists():  # An ended run's model may have been calibrated since.
             self._stepper.averaged.load_state_dict(state.kept_weights)
             self._task.export(self._stepper.averaged.cpu(), self._folder.model)
@@ -112,7 +120,7 @@ class Loop:
             self._losses[name].append(value)
 
     def _validate(self) -> None:
-        state = self._state
+        state, stale = self._state, 0
         if parallel.rank() == 0:
             self._folder.pictures.mkdir(exist_ok=True)
             with torch.no_grad():
@@ -126,9 +134,11 @@ class Loop:
                 state.kept_row = len(state.history) - 1
                 state.kept_weights = copy.deepcopy(self._stepper.averaged.state_dict())
             self._folder.save_history(state.history)
+            # Fine-tuning dips below its start before it gains, so the start does not count here.
+            latest_first = [row[first] for row in reversed(state.history) if row["epoch"]]
+            stale = latest_first.index(max(latest_first)) if latest_first else 0
         self._losses.clear()
-        stale = parallel.as_in_first_process(len(state.history) - 1 - state.kept_row)
-        if 0 < self._recipe.patience <= stale:
+        if 0 < self._recipe.patience <= parallel.as_in_first_process(stale):
             state.progress = 1
 
     def _save(self) -> None:
@@ -137,10 +147,11 @@ class Loop:
 
     def _resume(self) -> None:
         checkpoint = self._folder.load_checkpoint()
+        self._state = _State(**checkpoint["run"])
+        mismatch = UnmurkError(f"{self._folder.path}: began on other data; resume with the same")
+        if self._state.photo_count != self._task.photo_count:
+            raise mismatch
         try:
             self._stepper.load_state_dict(checkpoint)
         except RuntimeError as error:
-            raise UnmurkError(
-                f"{self._folder.checkpoint}: made for another network; resume with the same data"
-            ) from error
-        self._state = _State(**checkpoint["run"])
+            raise mismatch from error

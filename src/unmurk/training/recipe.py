@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 from unmurk.errors import UnmurkError, UsageError
 
 FORMAT_VERSION = 1
+LARGEST_BATCH = 4096
 BUILT_IN = Path(__file__).with_name("recipes")
 
 
@@ -42,6 +43,8 @@ class Recipe:
     def __post_init__(self) -> None:
         self.require_positive("epochs", "batch_size", "learning_rate", "validations")
         self.require_share("momentum", "warm_up", "average", "memory_share")
+        if self.batch_size > LARGEST_BATCH:
+            raise UsageError(f"batch_size must be at most {LARGEST_BATCH}")
         if self.momentum == 1:
             raise UsageError("momentum must be below 1")
 

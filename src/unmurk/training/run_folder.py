@@ -1,6 +1,7 @@
 """The files of a training run."""
 
 import csv
+import math
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +71,10 @@ class RunFolder:
         figure.subplots_adjust(0.07, 0.2 / lines, 0.98, 1 - 0.12 / lines, 0.35, 0.55)
         for place, name in enumerate(names, start=1):
             axes = figure.add_subplot(lines, columns, place, title=name, xlabel="epoch")
-            axes.plot([row["epoch"] for row in rows], [row[name] for row in rows], marker=".")
+            axes.plot(
+                [row["epoch"] for row in rows],
+                [row.get(name, math.nan) for row in rows],
+                marker=".",
+            )
         with whole_file(self.path / "curves.png") as partial:
             figure.savefig(partial)

@@ -25,9 +25,10 @@ class Teacher:
             from transformers import Dinov2Model
         precision = torch.bfloat16 if device.type == "cuda" else torch.float32
         try:
-            self.model: Any = Dinov2Model.from_pretrained(name).requires_grad_(False)
+            model: Any = Dinov2Model.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise UnmurkError(f"{name}: cannot load this teacher: {error}") from error
+        self.model = model.requires_grad_(False)
         self._cells, self._side = cells, cells * self.model.config.patch_size
         # Resized once here, or the model would do it at every step.
         embeddings = self.model.embeddings

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from unmurk.detection.letterbox import MAX_SIZE
 from unmurk.errors import UsageError
 from unmurk.networks.attention import AttentionKind
 from unmurk.networks.yolo import STRIDES, AttentionPlace, Scale
@@ -50,6 +51,8 @@ class DetectRecipe(Recipe):
         self.require_positive("size", "crop", "least_zoom", "most_zoom", "alpha", "delta")
         self.require_share("flip", "mosaic", "haze", "darkness", "monochrome", "calm_end")
         self.require_share("teacher_share", "hue", "saturation", "value")
+        if max(self.size, self.crop) > MAX_SIZE:
+            raise UsageError(f"size and crop must be at most {MAX_SIZE}")
         stride = STRIDES[-1]
         if self.crop % stride or self.size % stride or self.crop == stride:
             raise UsageError(f"size and crop must be multiples of {stride}, and crop above it")
