@@ -71,7 +71,8 @@ def _cleared(clear: Tensor, weather: Weather) -> Tensor:
         transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
         light=weather.light * dimness ** (MOOD - 1),
     )
-    return left.cover(clear * (dimness / weather.light) ** thickness.square())
+    cleared: Tensor = left.cover(clear * (dimness / weather.light) ** thickness.square())
+    return cleared
 
 
 def _vary_look(clear: Tensor, dice: TorchDice) -> Tensor:
