@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unmurk import Restorer
+from unmurk import Condition, Restorer
 from unmurk.restoration.temporal import SceneWatcher, VideoRestorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
 
@@ -39,6 +39,15 @@ def test_a_cut_starts_afresh(scenes):
     pictures = [shot for shot in shots for _ in range(5)]
     for shot, first in zip(shots, list(restore_video(pictures))[::5], strict=True):
         assert np.abs(first - Restorer()(shot).astype(int)).max() <= 1
+
+
+def test_a_doubtful_haze_is_cleared_as_gently_as_in_a_photo(scenes, monkeypatch):
+    doubtful, fog = Condition(0, 0.6), scenes.fog(scenes.day)
+    monkeypatch.setattr("unmurk.restoration.temporal.assess", lambda _: doubtful)
+    gentle, full = (Restorer().restore_frame(fog, each) for each in (doubtful, Condition(0, 1)))
+    assert np.abs(gentle - full.astype(int)).max() > 5
+    for frame in restore_video([fog] * 3):
+        assert np.abs(frame - gentle.astype(int)).max() <= 1
 
 
 def test_dusk_is_followed_without_a_jump(scenes):

@@ -74,8 +74,8 @@ class SceneWatcher:
         disagrees = (self._scores >= THRESHOLD + margin) != self._needs
         self._doubt = np.where(disagrees, self._doubt + seconds, 0)
         self._needs = self._needs ^ (self._doubt >= _SWITCH_SECONDS)
-        held = np.where(self._needs == (self._scores >= THRESHOLD), self._scores, self._needs)
-        return Guidance(Condition(*held.tolist()), follow, is_cut, seconds)
+        held = _held_to(self._needs.tolist(), Condition(*self._scores.tolist()))
+        return Guidance(held, follow, is_cut, seconds)
 
     def _is_cut(self, layout: Pixels, previous: Pixels) -> bool:
         """Whether most of the picture jumped: in brightness, or to something unlike it was."""
@@ -86,6 +86,16 @@ class SceneWatcher:
         now, before = layout - layout.mean(), previous - previous.mean()
         likeness = (now * before).sum() / math.sqrt((now**2).sum() * (before**2).sum() + 1e-9)
         return step > 0.3 or bool(likeness < 0.5)
+
+
+def _held_to(needs: Treatment, condition: Condition) -> Condition:
+    """The nearest condition with these verdicts, so that a doubtful haze stays a gentle one."""
+    just_below = math.nextafter(THRESHOLD, 0)
+    darkness, haziness = (
+        max(score, THRESHOLD) if is_needed else min(score, just_below)
+        for score, is_needed in zip((condition.darkness, condition.haziness), needs, strict=True)
+    )
+    return Condition(darkness, haziness)
 
 
 def _layout(pixels: Pixels) -> Pixels:
@@ -118,7 +128,8 @@ class VideoRestorer:
         blended, total = pixels, 0.0
         for needs, share in shares.items():
             steer = partial(self._steady, needs, guidance.follow)
-            restored = self._restorer.restore_frame(pixels, Condition(*map(float, needs)), steer)
+            condition = _held_to(needs, guidance.condition)
+            restored = self._restorer.restore_frame(pixels, condition, steer)
             if total:
                 weight = share / (total + share)
                 restored = cv2.addWeighted(blended, 1 - weight, restored, weight, 0)
