@@ -19,6 +19,7 @@ CODE = 4  # How many numbers the scene passes to the denoiser.
 LEARNT_PARTS = (3, 1, 1, 3, CODE)
 LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
 CEILING_SLOPE = 0.2
+DIM_LEVEL = 0.33  # A root mean square that few well-exposed photos fall below.
 DARK, BRIGHT = 0.72, 0.85  # The brightness range over which the effect fades out.
 
 
@@ -71,10 +72,12 @@ def _brightest(statistics: Tensor) -> Tensor:
 def _need(statistics: Tensor) -> Tensor:
     """How much a photo needs brightening: 1 if dark, falling to exactly 0 if well exposed.
 
-    It is well exposed if little of it lies in deep shadow and something in it is bright.
+    It is well exposed if little of it lies in deep shadow, something in it is bright, and it is
+    not dim all over.
     """
-    lit = (statistics[:, 7:8] + 2) / 4
-    return ((BRIGHT - lit - 0.25 * _brightest(statistics)) / (BRIGHT - DARK)).clamp(0, 1)
+    lit, level = (statistics[:, 7:8] + 2) / 4, torch.exp(statistics[:, 3:4] - 2)
+    shadowed = (BRIGHT - lit - 0.25 * _brightest(statistics)) / (BRIGHT - DARK)
+    return torch.maximum(shadowed, (DIM_LEVEL - level) / 0.13).clamp(0, 1)
 
 
 def _greyness(statistics: Tensor) -> Tensor:
