@@ -139,10 +139,15 @@ class Lowlight(nn.Module):
         )
         self.steering = nn.Identity()  # Video hooks this to steady the scene.
 
-    def forward(self, image: Tensor, statistics: Tensor | None = None) -> LowlightOutput:
-        """To restore a crop as its whole photo would be, pass that photo's `statistics`."""
+    def forward(
+        self, image: Tensor, statistics: Tensor | None = None, jitter: Tensor | None = None
+    ) -> LowlightOutput:
+        """To restore a crop as its whole photo would be, pass that photo's `statistics`.
+
+        `jitter` is added to what the meter sees of them, to regularise it in training.
+        """
         statistics = measure(image) if statistics is None else statistics
-        scene = self.steering(self._decide(statistics))
+        scene = self.steering(self._decide(statistics, jitter))
         need, greyness, brightest, *learnt = scene.split((1, 1, 1, *LEARNT_PARTS), 1)
         floor, toe, shoulder, grade, code = learnt
         colour = 1 - greyness * need
@@ -154,9 +159,10 @@ class Lowlight(nn.Module):
         restored = torch.minimum(restored, slope * image + (1 - slope * brightest))
         return LowlightOutput(restored, image + increment, increment, scene)
 
-    def _decide(self, statistics: Tensor) -> Tensor:
+    def _decide(self, statistics: Tensor, jitter: Tensor | None) -> Tensor:
         """Turn a photo's statistics into the few numbers that steer every pixel."""
-        floor, toe, shoulder, grade, code = self.meter(statistics).split(LEARNT_PARTS, 1)
+        seen = statistics if jitter is None else statistics + jitter
+        floor, toe, shoulder, grade, code = self.meter(seen).split(LEARNT_PARTS, 1)
         # A gain inverse to the mean level is nearly right, so the meter only has to adjust it.
         floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, :1] - 2
         need, greyness = _need(statistics), _greyness(statistics)

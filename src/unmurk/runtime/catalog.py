@@ -38,10 +38,10 @@ BUILT_IN = {
             "lowlight",
             "lowlight",
             "the default for dark photos from any camera",
-            "LOL-v1, darkened COCO photos",
-            "MIT; LOL states no terms, COCO photos keep their Flickr licences",
+            "LOL-v1, darkened COCO and VOC photos",
+            "MIT; LOL states no terms, the other photos keep their Flickr licences",
         ),
-        BuiltIn("lowlight-lol", "lowlight", "lowlight, tuned on LOL", "LOL-v1", _NO_TERMS_STATED),
+        BuiltIn("lowlight-lol", "lowlight", "lowlight, on LOL alone", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("diie", "lowlight", "the published DIIE network", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("lmcv", "lowlight", "local maximum colour value", "none", "MIT", classical=True),
         BuiltIn(

@@ -69,6 +69,12 @@ def random_crops(bank: PhotoBank, slots: Tensor, shape: tuple[int, int]) -> Tens
     return crops.permute(0, 3, 1, 2).contiguous() / 255
 
 
+def noise_like(samples: Tensor, count: int, dice: TorchDice) -> Tensor:
+    """`count` draws of Gaussian noise with the covariance of `samples` [N,...]."""
+    spread = (samples - samples.mean(0)) / len(samples) ** 0.5
+    return torch.einsum("cn,n...->c...", dice.normal((count, len(samples))), spread)
+
+
 def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
     """Photos brought to a standard exposure by a curve that clips nothing, and the gain of each.
 

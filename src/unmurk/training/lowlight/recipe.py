@@ -20,7 +20,7 @@ class LowlightRecipe(Recipe):
     night_share: float = 0.25  # of the unpaired photos, which are first lit as if by night
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
-    statistics_noise: float = 0.03  # lowlight: keeps the meter from learning pairs by heart
+    statistics_noise: float = 0.1  # lowlight: of their spread, so no pair is learnt by heart
     l1_weight: float = 1
     rmsle_weight: float = 1
     ssim_weight: float = 1

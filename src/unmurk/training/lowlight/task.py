@@ -76,9 +76,9 @@ class LowlightTask(Task[LowlightRecipe]):
             )
 
     def objectives(self, progress: Tensor) -> Iterator[Objective]:
-        dark, reference, statistics = self._draw_batch()
+        dark, reference, statistics, jitter = self._draw_batch()
         if isinstance(self.network, Lowlight):
-            restored, transmission, *_ = self.network(dark, statistics)
+            restored, transmission, *_ = self.network(dark, statistics, jitter)
         else:
             if not dark.is_cuda:  # Its three-channel convolutions are half as fast again this way.
                 dark = dark.contiguous(memory_format=torch.channels_last)
@@ -105,23 +105,25 @@ class LowlightTask(Task[LowlightRecipe]):
                 scores |= {f"{name}_{metric}": score for metric, score in found.items()}
         return scores
 
-    def _draw_batch(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Dark crops, their references, and the statistics of the photos that they stand for."""
+    def _draw_batch(self) -> tuple[Tensor, ...]:
+        """Dark crops, their references, the statistics of their whole photos, and its jitter."""
         recipe, parts = self.recipe, []
         if self._pairs_per_batch:
             slots = self._pairs.pick(self._pairs_per_batch)
             dark, reference = examples.random_crops(self._pairs, slots, self._crop).chunk(2, 1)
-            statistics = self._pairs["statistics"][slots]
-            jitter = recipe.statistics_noise * self.dice.normal(statistics.shape)
-            parts.append((dark, reference, statistics + jitter))
+            statistics = self._pairs["statistics"]
+            jitter = recipe.statistics_noise * examples.noise_like(
+                statistics, len(slots), self.dice
+            )
+            parts.append((dark, reference, statistics[slots], jitter))
         if count := recipe.batch_size - self._pairs_per_batch:
             photos = examples.random_crops(self._photos, self._photos.pick(count), self._crop)
             nights = round(recipe.night_share * count)
             photos[:nights] = examples.light_as_night(photos[:nights], self.dice)
             dark, reference = examples.synthetic_pairs(photos, self.dice)
-            parts.append((dark, reference, measure(dark)))
-        dark, reference, statistics = map(torch.cat, zip(*parts, strict=True))
-        return dark, reference, statistics
+            statistics = measure(dark)
+            parts.append((dark, reference, statistics, torch.zeros_like(statistics)))
+        return tuple(map(torch.cat, zip(*parts, strict=True)))
 
 
 def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
