@@ -49,8 +49,9 @@ squares (float[1, 3, {height}, {width}] images) => (float[1, 6, 8] output0)
 def make_square_detector(tmp_path_factory):
     """Writes a YOLO-shaped ONNX file that finds one red patch (0.9) and one green patch (0.6)."""
 
-    def make(width="w", height="h", **metadata):
+    def make(width="w", height="h", producer="unmurk", **metadata):
         model = onnx.parser.parse_model(_SQUARE_DETECTOR.format(width=width, height=height))
+        model.producer_name = producer
         onnx.helper.set_model_props(model, metadata)
         path = tmp_path_factory.mktemp("detector") / "squares.onnx"
         onnx.save(model, path)

@@ -81,6 +81,24 @@ def test_restoring_first_shows_the_detector_what_was_too_dark(square_detector, p
     assert "red" in unmurk.detect(dark, model=square_detector, restore="lowlight").labels
 
 
+@pytest.mark.parametrize(
+    ("producer", "condition", "is_restored"),
+    [
+        ("pytorch", "hazy", True),
+        ("pytorch", "dark", False),
+        ("pytorch", "fine", False),
+        ("unmurk", "hazy", False),
+    ],
+)
+def test_auto_dehazes_only_for_detectors_that_others_trained(
+    make_square_detector, photo, producer, condition, is_restored
+):
+    pictures = {"hazy": (0.25 * photo + 160).astype(np.uint8), "dark": photo // 10, "fine": photo}
+    detector = unmurk.Detector(make_square_detector(producer=producer, names="'ab'"), size=128)
+    seen = detector.prepare(pictures[condition]).scaled
+    assert (seen != pictures[condition]).any() == is_restored
+
+
 def test_suppression_works_within_each_class():
     rows = [
         [50, 50, 40, 40, 0.9, 0.3],

@@ -1,8 +1,9 @@
-"""Finding objects in a picture: scale it, restore it if asked, and run a detector."""
+"""Finding objects in a picture: scale it, restore it where that helps, and run a detector."""
 
 import functools
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, get_args
 
@@ -14,6 +15,7 @@ from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
 from unmurk.detection.yolo_file import YoloFile
 from unmurk.errors import UsageError
 from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
+from unmurk.restoration.condition import assess
 from unmurk.restoration.restorer import Restorer
 from unmurk.runtime.catalog import find_model
 from unmurk.runtime.devices import Device, device_for_model
@@ -31,6 +33,9 @@ class _Model(Protocol):
 
     @property
     def device(self) -> str: ...
+
+    @property
+    def knows_haze(self) -> bool: ...
 
     def place(self, width: int, height: int) -> Placement: ...
 
@@ -101,9 +106,11 @@ class Detector:
         """
         placement = self._model.place(*(source_size or (rgb.shape[1], rgb.shape[0])))
         scaled = resize(rgb, placement.scaled)
-        # Restoring first lowered mAP both at night and in fog, so `auto` does not.
         if self.restorer and self.restorer.mode != "auto":
             scaled = self.restorer.restore_frame(scaled)
+        elif self.restorer and not self._model.knows_haze:
+            # Dehazing helps a detector trained on clear days; any restoring hurts our own.
+            scaled = self.restorer.restore_frame(scaled, replace(assess(scaled), darkness=0))
         return Prepared(scaled, placement)
 
     def finish(self, prepared: Prepared) -> Detections:

@@ -10,6 +10,8 @@ from unmurk.errors import needs_extra
 
 
 class HubModel:
+    knows_haze = False
+
     def __init__(self, name: str, size: int, device: str) -> None:
         with needs_extra("hf"):
             from unmurk.networks.hub_detector import HubDetector

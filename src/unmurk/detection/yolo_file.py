@@ -13,6 +13,7 @@ from unmurk.detection.decoding import Selection, decode, select
 from unmurk.detection.detections import Detections
 from unmurk.detection.letterbox import Placement, pad, place
 from unmurk.errors import UnmurkError, UsageError, needs_extra
+from unmurk.runtime.checkpoints import CONVERTED
 from unmurk.runtime.model_file import read_info, read_model
 from unmurk.runtime.wide import Arithmetic, WideNetwork
 
@@ -23,6 +24,8 @@ _FLOAT16 = 10  # in onnx.proto
 @dataclass(frozen=True)
 class _Interface:
     class_names: tuple[str, ...]
+    knows_haze: bool
+    """Taken to hold for what unmurk trained, and for nothing else."""
     canvas: tuple[int, int] | None = None
     """The (width, height) that the graph is fixed to, if it is."""
     input_type: type = np.float32
@@ -34,6 +37,7 @@ class YoloFile:
     def __init__(self, path: Path, size: int, device: str, arithmetic: Arithmetic) -> None:
         self._path, self._interface = path, _read_interface(path)
         self.class_names, self.device = self._interface.class_names, device
+        self.knows_haze = self._interface.knows_haze
         self._room = self._interface.canvas or size
         self._usual_canvases = {self.place(*shape).canvas for shape in _CAMERA_SHAPES}
         self._network: Callable[..., NDArray[np.float32]]
@@ -74,7 +78,7 @@ def _read_interface(path: Path) -> _Interface:
         return _read_foreign_interface(path)
     if info.task != "detect":
         raise UsageError(f"{path}: a {info.task} model, not a detector")
-    return _Interface(info.class_names)
+    return _Interface(info.class_names, knows_haze=not info.training_data.endswith(CONVERTED))
 
 
 def _read_foreign_interface(path: Path) -> _Interface:
@@ -95,6 +99,7 @@ def _read_foreign_interface(path: Path) -> _Interface:
         raise _not_a_yolo(path)
     return _Interface(
         _class_names(path, metadata.get("names"), 0 if suppresses else result[1] - 4),
+        knows_haze=model.producer_name == "unmurk" and not model.doc_string.endswith(CONVERTED),
         canvas=(shape[3], shape[2]) if min(shape[2:]) > 0 else None,
         input_type=np.float16 if taken.elem_type == _FLOAT16 else np.float32,
         suppresses=suppresses,

@@ -12,6 +12,8 @@ from unmurk.runtime.model_file import read_bytes
 from unmurk.runtime.quiet import import_hub
 
 SUFFIXES = (".pt", ".pth")
+CONVERTED = " (converted from LibreYOLO)"
+"""Ends the `training_data` of a model that unmurk did not train."""
 
 _Converter = Callable[[Path, Path, str], None]
 
@@ -30,7 +32,7 @@ def from_hub(repository: str, file_name: str, target: Path, training_data: str) 
             f"cannot download {file_name} from huggingface.co/{repository}; "
             "check the connection, or fetch that file and give it as the model"
         ) from error
-    convert(Path(checkpoint), target, training_data)
+    convert(Path(checkpoint), target, training_data + CONVERTED)
     return target
 
 
@@ -38,7 +40,7 @@ def from_file(checkpoint: Path) -> Path:
     digest = hashlib.sha256(read_bytes(checkpoint)).hexdigest()[:32]
     target = cache_folder() / "models" / digest / f"{checkpoint.stem}.onnx"
     if not target.is_file():
-        _converter()(checkpoint, target, "not stated")
+        _converter()(checkpoint, target, "not stated" + CONVERTED)
     return target
 
 
