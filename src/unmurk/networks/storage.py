@@ -58,7 +58,6 @@ def load_network(path: Path) -> nn.Module:
     weights = {
         tensor.name: torch.from_numpy(numpy_helper.to_array(tensor).copy())
         for tensor in read_model(path).graph.initializer
-        if tensor.data_location != onnx.TensorProto.EXTERNAL
     }
     try:
         network: nn.Module = pkgutil.resolve_name(ARCHITECTURES[info.architecture])(**info.settings)
