@@ -84,7 +84,7 @@ def start(photo: str, work: Path) -> None:
     print(f"24 megapixels: {peak_megabytes(*restore, work / 'large.jpg'):.0f} MB")
 
 
-def folder(tiles: str, work: Path, count: int = 48) -> None:
+def folder(tiles: str, work: Path, count: int = 72) -> None:
     """A mosaic of dark photos at their own scale: as it is, and with a sensor's noise added."""
     crops = (read_rgb(path)[:300, :400] for path in list_photos(tiles))
     dark = cycle(crop for crop in crops if crop.shape[:2] == (300, 400) and crop.mean() < 30)

@@ -283,7 +283,7 @@ def test_bad_files_are_named_with_the_cause(tmp_path, name, content, cause):
     assert "\n" not in str(raised.value)
 
 
-def test_listing_passes_over_strays(tmp_path):
+def test_listing_passes_over_strays(tmp_path, caplog):
     photos = ["A.JPG", "no-suffix", "sub/夜.png"]
     strays = ["._A.JPG", ".thumbs/a.jpg", "__MACOSX/a.jpg", "@eaDir/a.jpg", "a.THM", "a.dng"]
     for name in photos + strays:
@@ -291,4 +291,6 @@ def test_listing_passes_over_strays(tmp_path):
         (tmp_path / name).write_bytes(encoded("JPEG"))
     (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
     (tmp_path / "sub/loop").symlink_to(tmp_path)
+    (tmp_path / "sub/scan.ppm").touch()
     assert list_photos(tmp_path) == [tmp_path / name for name in photos]
+    assert [message.split(": ")[-1] for message in caplog.messages] == ["1 .dng, 1 .ppm"]

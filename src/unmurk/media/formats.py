@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -41,6 +42,9 @@ VIDEO_CONTAINER_OF_SUFFIX = {
 # Most of these begin like a TIFF, and would be read as their own small preview.
 RAW_SUFFIXES = frozenset(
     re.findall(r"\S+", ".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .gpr")
+)
+_UNREAD_PICTURE_SUFFIXES = RAW_SUFFIXES | frozenset(
+    re.findall(r"\S+", ".ppm .pgm .pbm .pnm .pfm .jp2 .j2k .jpx .jxl .exr .hdr .tga .psd .qoi")
 )
 # Cameras' previews, and sound files, which begin like a photo or a video.
 _STRAY_SUFFIXES = frozenset({".thm", ".lrv", ".lrf", ".m4a", ".m4b", ".mka", ".weba"})
@@ -121,11 +125,17 @@ def walk_media(
                 continue
             if entry.is_dir():
                 yield from visit(path, above | {real})
+            elif path.suffix.lower() in _UNREAD_PICTURE_SUFFIXES:
+                unread[path.suffix.lower()] += 1
             elif (
                 (entry.is_file() or not path.exists())  # Broken links count; pipes do not.
-                and path.suffix.lower() not in RAW_SUFFIXES | _STRAY_SUFFIXES
+                and path.suffix.lower() not in _STRAY_SUFFIXES
                 and (kind := kind_of(path))
             ):
                 yield path, kind
 
-    return visit(folder, frozenset(path.resolve() for path in skip) - {folder.resolve()})
+    unread: Counter[str] = Counter()
+    yield from visit(folder, frozenset(path.resolve() for path in skip) - {folder.resolve()})
+    if unread:
+        kinds = ", ".join(f"{count} {suffix}" for suffix, count in unread.most_common())
+        log.warning("%s: passed over pictures in unsupported formats: %s", folder, kinds)
