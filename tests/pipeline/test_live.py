@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+import trustme
 from PIL import Image
 
 import unmurk as library
@@ -153,8 +155,9 @@ def test_a_wrong_password_is_named_but_not_shown(camera, unmurk):
 
 
 @pytest.fixture
-def web_camera(tmp_path):
-    """Serves Motion JPEG at /live, and the files in `tmp_path`."""
+def web_camera(tmp_path, request):
+    """Serves Motion JPEG at /live, and the files in `tmp_path`; by HTTPS if that is asked for."""
+    scheme = getattr(request, "param", "http")
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def __init__(self, *arguments):
@@ -178,8 +181,13 @@ def web_camera(tmp_path):
             return None
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if scheme == "https":
+            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        yield f"http://admin:{PASSWORD}@127.0.0.1:{server.server_port}"
+        yield f"{scheme}://admin:{PASSWORD}@127.0.0.1:{server.server_port}"
         server.shutdown()
 
 
@@ -194,10 +202,24 @@ def test_motion_jpeg_is_recorded_at_its_real_pace(unmurk, web_camera, read_video
     assert numbers[-1] > 5 and np.ptp(delays) < 0.2
 
 
-def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video):
-    make_video(tmp_path / "a.mkv", [numbered(number) for number in range(30)])
-    results = library.restore_frames(f"{web_camera}/a.mkv", AS_IT_IS)
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.m3u8"])
+def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video, name):
+    make_video(tmp_path / name, [numbered(number) for number in range(30)])
+    results = library.restore_frames(f"{web_camera}/{name}", AS_IT_IS)
     assert [number_on(result.image) for result in results] == list(range(30))
+
+
+@pytest.mark.parametrize("web_camera", ["https"], indirect=True)
+@pytest.mark.parametrize("trust", ["SSL_CERT_FILE", "UNMURK_TRUST_ANY_CERTIFICATE"])
+def test_an_unknown_certificate_is_refused_until_it_is_trusted(
+    web_camera, tmp_path, make_video, monkeypatch, trust
+):
+    make_video(tmp_path / "a.mkv", [numbered(number) for number in range(3)])
+    with pytest.raises(library.UnmurkError, match="no secure connection") as refusal:
+        next(library.restore_frames(f"{web_camera}/a.mkv", AS_IT_IS))
+    assert PASSWORD not in str(refusal.value)
+    monkeypatch.setenv(trust, str(tmp_path / "authority.pem") if trust == "SSL_CERT_FILE" else "1")
+    assert len(list(library.restore_frames(f"{web_camera}/a.mkv", AS_IT_IS))) == 3
 
 
 def test_a_photo_on_the_web_is_not_taken_for_a_stream(web_camera, unmurk):

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 import threading
 import time
 from collections import deque
@@ -12,6 +13,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import av
+import certifi
 from av.container import InputContainer
 
 from unmurk.errors import UnmurkError
@@ -23,6 +25,7 @@ TIMEOUT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _BACKLOG_SECONDS = 0.15
 _POLL_SECONDS = 0.1
+_TRUST_ANY = "UNMURK_TRUST_ANY_CERTIFICATE"
 
 log = logging.getLogger("unmurk")
 
@@ -208,16 +211,30 @@ def open_url(url: str, until: threading.Event) -> LiveReader | VideoReader:
         "rtsp_flags": "prefer_tcp",  # Over UDP, a busy moment loses packets and smears frames.
         "analyzeduration": "500000",
         "fpsprobesize": "3",
+        # FFmpeg would send the password to whoever answers.
+        "tls_verify": "0" if os.environ.get(_TRUST_ANY) == "1" else "1",
+        "ca_file": os.environ.get("SSL_CERT_FILE") or certifi.where(),
     }
     connect = partial(
         open_container, f"{scheme.lower()}:{rest}", name, options=options, timeout=TIMEOUT_SECONDS
     )
-    container = connect()
+    try:
+        container = connect()
+    except UnmurkError as error:
+        # All that FFmpeg tells of a certificate that it does not trust.
+        if scheme.lower().endswith("s") and str(error).endswith("input/output error"):
+            raise UnmurkError(
+                f"{name}: no secure connection; if its certificate is self-signed, "
+                f"name it in SSL_CERT_FILE, or set {_TRUST_ANY}=1"
+            ) from None
+        raise
     is_stills = container.format.name == "image2" or container.format.name.endswith("_pipe")
-    if is_stills and (container.size or 0) > 0:
+    # The size of a playlist is only that of its text.
+    has_end = (container.size or 0) > 0 and container.format.name != "hls"
+    if is_stills and has_end:
         container.close()
         raise UnmurkError(f"{name}: a photo, not a stream; download it first")
-    if container.duration and not is_stills:
+    if has_end or (container.duration and not is_stills):
         return VideoReader(container, name)
     feed = NetworkFeed(container, name)
     return LiveReader(feed, lambda: NetworkFeed(connect(), name), name, until)
