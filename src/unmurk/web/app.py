@@ -27,6 +27,7 @@ from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
+_MOST_BYTES_SENT_WHOLE = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,6 @@ class Settings:
 
     def new_detector(self, **options: Any) -> Detector:
         return Detector(self.detector, size=self.size, device=self.device, **options)
-
-
-class _Download(FileResponse):
-    chunk_size = 1 << 20  # Each piece costs a trip to a thread.
 
 
 def create_app(settings: Settings) -> Guard:
@@ -93,7 +90,7 @@ def create_app(settings: Settings) -> Guard:
         headers = _timing(seconds) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
         if options.boxes:
             headers["Unmurk-Found"] = json.dumps(outcome.most_seen)
-        return _Download(output, headers=headers, media_type=media_type, filename=output.name)
+        return _download(output, headers, media_type)
 
     @route("/v1/detect", schemas.FOUND)  # type: ignore[untyped-decorator]
     async def detect(
@@ -138,6 +135,14 @@ def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
         raise UsageError(f"format: a {source.kind} cannot be written as {asked}")
     media_type = f"{'video' if source.kind == 'video' else 'image'}/{subtype.lower()}"
     return source.path.with_name(f"restored{suffix}"), media_type
+
+
+def _download(path: Path, headers: dict[str, str], media_type: str) -> Response:
+    """Streaming makes several trips to a thread, which a small photo does not repay."""
+    headers = headers | {"Content-Disposition": f'attachment; filename="{path.name}"'}
+    if path.stat().st_size > _MOST_BYTES_SENT_WHOLE:
+        return FileResponse(path, headers=headers, media_type=media_type)
+    return Response(path.read_bytes(), headers=headers, media_type=media_type)
 
 
 def _timing(seconds: float) -> dict[str, str]:
