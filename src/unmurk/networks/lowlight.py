@@ -111,7 +111,8 @@ def _grade(
     contrast = 1 + 0.5 * black
     vividness = contrast * (1 + saturation) * colour
     grey = radiance.mean(1, keepdim=True) * (contrast - vividness) - 0.5 * black
-    return radiance * vividness + grey
+    graded: Tensor = radiance * vividness + grey
+    return graded
 
 
 class Lowlight(nn.Module):

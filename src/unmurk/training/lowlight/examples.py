@@ -110,7 +110,7 @@ def light_as_night(photos: Tensor, dice: TorchDice) -> Tensor:
     contrast = (grey + 0.01) ** dice.uniform(0, 1.2, each)
     warmth = (1 - 2 * dice.ramp(3)).view(3, 1, 1) * dice.uniform(-0.6, 0.9, each) ** 3
     tint = warmth + 0.08 * dice.normal((len(photos), 3, 1, 1))
-    lit = photos * contrast * (pools + tint + dice.uniform(-0.6, 0.2, each)).exp()
+    lit: Tensor = photos * contrast * (pools + tint + dice.uniform(-0.6, 0.2, each)).exp()
     lamps = ((grey - 0.85) / 0.15).clamp(0, 1) ** 2 * dice.chance(0.6, each)
     glow = 0.05 * dice.uniform(-0.8, 1, each) ** 3  # Below 0, it crushes the shadows instead.
     return (lit.lerp(photos, lamps) + glow).clamp(0, 1)

@@ -17,10 +17,10 @@ class LowlightRecipe(Recipe):
     dilated: bool = False  # diie: the skip block sees the whole photo
     crop: int = 128  # 0: whole pairs
     pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
-    night_share: float = 0.25  # of the unpaired photos, which are first lit as if by night
+    night_share: float = 0.17  # of the unpaired photos, which are first lit as if by night
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
-    statistics_noise: float = 0.1  # lowlight: of their spread, so no pair is learnt by heart
+    statistics_noise: float = 0.35  # lowlight: of their spread; no pair is learnt by heart
     l1_weight: float = 1
     rmsle_weight: float = 1
     ssim_weight: float = 1
