@@ -124,7 +124,8 @@ def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
     photos = photos.lerp(blurred, dice.uniform(-2, 1, each).clamp_min(0))
     reference, gain = expose(photos)
     already = 2 * gain.log2().clamp_min(0)  # stops
-    stops = dice.uniform((1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1), each)
+    least, most = (1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1)
+    stops = least.lerp(most, dice.uniform(0, 1, each))
     # A camera that raises its gain to keep a photo from being very dark raises its noise too.
     noise = 1.6 * torch.exp2((4 - stops - already) / 2.5)
     source = torch.where(gain > 1, photos, reference)
