@@ -139,9 +139,9 @@ GRAPHS = {
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
     """Using a value that was never written then shows in the result."""
-    allocate = engine_module._aligned_floats
+    allocate = engine_module._take_arena
     monkeypatch.setattr(
-        engine_module, "_aligned_floats", lambda n: (a := allocate(n), a.fill(1e20))[0]
+        engine_module, "_take_arena", lambda n: (a := allocate(n), a.fill(1e20))[0]
     )
 
 

@@ -1,5 +1,7 @@
 """Running a restorer's graph as fused machine code."""
 
+import collections
+import contextlib
 import functools
 import logging
 import threading
@@ -23,8 +25,11 @@ Scene = NDArray[np.float32]
 MOST_SIDE = 2**17
 # Each needs its own rings, and beyond this they only queue for memory.
 _MOST_THREADS = 16
+# Fresh pages can cost as much as the work on them, so a few arenas up to this size are kept.
+_MOST_SPARE_BYTES = 2**27
 
 _compiling = threading.Lock()
+_spare_arenas: collections.deque[NDArray[np.float32]] = collections.deque(maxlen=4)
 _log = logging.getLogger("unmurk")
 
 
@@ -70,7 +75,7 @@ class Engine:
         threads = min(self._threads, thread_cap.get() or self._threads)
         plan = self._plan(threads, *pixels.shape[:2])
         result = np.empty(pixels.shape, pixels.dtype)
-        arena = _aligned_floats(plan.kept_floats + threads * plan.ring_floats)
+        arena = _take_arena(plan.kept_floats + threads * plan.ring_floats)
         arena[: plan.zero_floats] = 0
 
         job = plan.job.copy()
@@ -91,6 +96,8 @@ class Engine:
             share(functools.partial(run, number), bands, threads)
             if steer and number == self._program.scene_pass:
                 arena[plan.scene_offsets] = np.ravel(steer(arena[plan.scene_offsets]))
+        if arena.nbytes <= _MOST_SPARE_BYTES:
+            _spare_arenas.append(arena)
         return result
 
 
@@ -120,6 +127,10 @@ def _load_or_compile(
     return program
 
 
-def _aligned_floats(count: int) -> NDArray[np.float32]:
+def _take_arena(count: int) -> NDArray[np.float32]:
+    """At least `count` floats that nobody else uses, aligned for the widest vectors."""
+    with contextlib.suppress(IndexError):
+        if len(spare := _spare_arenas.pop()) >= count:
+            return spare
     floats = np.empty(count + MARGIN, np.float32)
     return floats[-floats.ctypes.data // 4 % MARGIN :]
