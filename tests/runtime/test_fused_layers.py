@@ -140,9 +140,7 @@ GRAPHS = {
 def poisoned_memory(monkeypatch):
     """Using a value that was never written then shows in the result."""
     allocate = engine_module._take_arena
-    monkeypatch.setattr(
-        engine_module, "_take_arena", lambda n: (a := allocate(n), a.fill(1e20))[0]
-    )
+    monkeypatch.setattr(engine_module, "_take_arena", lambda n: (a := allocate(n), a.fill(1e20))[0])
 
 
 def check(network, folder, sizes):
