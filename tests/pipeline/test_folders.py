@@ -173,4 +173,4 @@ def test_one_photo_loads_no_heavy_library(unmurk, scenes):
     command = [sys.executable, "-c", program, "restore", "a.jpg", "-o", "b.jpg"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert Path("b.jpg").exists()
-    assert not {"av", "cv2", "numba", "onnx", "openvino", "rich", "torch"} & set(loaded)
+    assert not {"av", "cv2", "onnx", "openvino", "rich", "torch"} & set(loaded)

@@ -4,12 +4,14 @@ import pytest
 from unmurk import Condition, Restorer
 from unmurk.restoration.temporal import SceneWatcher, VideoRestorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
+from unmurk.runtime.fused.engine import convert
+from unmurk.runtime.fused.formats import Coding, Format
 
 
 def restore_video(pictures, restorer=None):
     watch, restore = SceneWatcher(), VideoRestorer(restorer or Restorer())
     for index, picture in enumerate(pictures):
-        restored = restore(picture.copy(), watch(picture, index / 25))
+        restored = restore(picture, watch(picture, index / 25))
         yield picture if restored is None else restored
 
 
@@ -58,18 +60,30 @@ def test_dusk_is_followed_without_a_jump(scenes):
     assert levels[-1] == pytest.approx(brightness([alone])[0], abs=5)
 
 
-def denoised(clean, noise=3, dtype=np.uint8):
-    denoise, rng = TemporalDenoiser(), np.random.default_rng(0)
-    scale = np.iinfo(dtype).max / 255
-    for picture in clean:
-        noisy = ((picture + rng.normal(0, noise, picture.shape)) * scale).round().clip(0)
-        result = denoise(noisy.astype(dtype))
-    return noisy / scale - picture, result / scale - picture
+VIDEO = Format("uint8", Coding(0.2126, 0.0722, full_range=False))
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_a_still_scene_loses_most_of_its_noise(scenes, dtype):
-    before, after = denoised([scenes.night + 10.0] * 15, dtype=dtype)
+@pytest.fixture(params=[Format(), Format("uint16"), VIDEO], ids=str)
+def denoised(request):
+    """Gives the last frame's error in levels, before and after."""
+
+    def levels(picture):
+        return convert(picture, Format("float32")) * 255
+
+    def run(clean, noise=3, seed=0):
+        denoise, rng = TemporalDenoiser(), np.random.default_rng(seed)
+        for picture in clean:
+            noisy = np.float32(picture + rng.normal(0, noise, picture.shape)) / 255
+            noisy = convert(noisy, request.param)
+            result = denoise(noisy)
+        truth = levels(convert(np.float32(picture) / 255, request.param._replace(dtype="uint16")))
+        return levels(noisy) - truth, levels(result) - truth
+
+    return run
+
+
+def test_a_still_scene_loses_most_of_its_noise(scenes, denoised):
+    before, after = denoised([scenes.night + 10.0] * 15)
     assert after.std() < 0.45 * before.std()
     assert abs(after.mean()) < 0.1
 
@@ -81,22 +95,30 @@ def test_noise_that_a_codec_has_made_patchy_is_reduced_too(
     noisy = [scenes.darken(wall, 1, 2.5, seed).repeat(3, axis=2) for seed in range(16)]
     pictures = read_video(make_video(tmp_path / "a.mp4", noisy, options={"crf": "18"})).pictures
     denoise = TemporalDenoiser()
-    results = [denoise(picture.copy()) for picture in pictures]
+    results = [denoise(picture) / 257 for picture in pictures]
     assert np.std(results[8:]) < 0.6 * np.std(pictures[8:])
 
 
 @pytest.mark.parametrize(("side", "contrast"), [(24, 40), (24, 4), (3, 40)])
-def test_a_moving_thing_leaves_no_ghost(scenes, side, contrast):
+def test_a_moving_thing_leaves_no_ghost(scenes, denoised, side, contrast):
     clean = np.stack([scenes.night + 10.0] * 14)
     for index, picture in enumerate(clean):
         picture[36 : 36 + side, 6 * index : 6 * index + side] += contrast
-    _, after = denoised(clean)
+    after = np.mean([denoised(clean, seed=seed)[1] for seed in range(4)], 0)
     trail = after[36 : 36 + side, 6 * 12 : 6 * 12 + min(side, 6)]
     assert abs(trail.mean()) < (0.6 if side > 3 else 2)
 
 
+def test_a_thing_that_differs_only_in_colour_leaves_no_ghost(scenes, denoised):
+    clean = np.stack([scenes.night + 20.0] * 14)
+    for index, picture in enumerate(clean):
+        picture[36:60, 6 * index : 6 * index + 24] += (8, -2.4, 0)
+    after = np.mean([denoised(clean, seed=seed)[1] for seed in range(4)], 0)
+    assert abs(after[36:60, 6 * 12 : 6 * 13, 0].mean()) < 1.2
+
+
 @pytest.mark.parametrize("speed", [1, 5])
-def test_a_moving_camera_is_not_smeared(scenes, speed):
+def test_a_moving_camera_is_not_smeared(scenes, denoised, speed):
     clean = [np.roll(scenes.day * 0.2 + 10, speed * index, 1) for index in range(15)]
     before, after = denoised(clean, noise=2)
     assert after.std() <= before.std()

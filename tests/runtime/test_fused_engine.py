@@ -20,10 +20,12 @@ from unmurk.networks.dehazer import Dehazer
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight
 from unmurk.networks.storage import save_network
-from unmurk.runtime.fused import machine
+from unmurk.runtime.fused import ends, machine
 from unmurk.runtime.fused.compiler import compile_planes
-from unmurk.runtime.fused.engine import Engine
+from unmurk.runtime.fused.engine import Engine, convert
+from unmurk.runtime.fused.formats import Coding, Format, Yuv
 from unmurk.runtime.fused.importer import import_graph
+from unmurk.runtime.fused.planes import Roots
 from unmurk.runtime.model_file import read_model
 
 ARCHITECTURES = {
@@ -111,7 +113,8 @@ def test_narrower_vectors(retrained, name, cpu, features, lanes):
 
 def test_compiles_for_arm(retrained):
     processor = machine.Processor("aarch64-unknown-linux-gnu", "cortex-a76", "+neon")
-    roots = import_graph(read_model(retrained("lowlight").path), None)
+    colours, _ = import_graph(read_model(retrained("lowlight").path), ends.read_colours(Format()))
+    roots = Roots(ends.write_colours(colours, Format()))
     elf_machine = compile_planes(roots, 8, processor).code[18]
     assert elf_machine == 183  # EM_AARCH64
 
@@ -134,7 +137,7 @@ def test_callers_may_share_an_engine(retrained):
 def test_strength_blends_with_the_source(retrained, dtype, strength):
     model, pixels = retrained("diie"), dim_noise(21, 53, dtype)
     expected = pixels + strength * (model.expected(pixels) - pixels)
-    tolerance = strength and (dtype != "float32") / 2 + 1e-5 * WHITE[dtype]
+    tolerance = (strength and (dtype != "float32") / 2) + 1e-5 * WHITE[dtype]
     assert abs(model.engine(pixels, strength) - expected).max() <= tolerance
 
 
@@ -151,6 +154,67 @@ def test_strength_blends_with_the_source(retrained, dtype, strength):
 def test_views_equal_their_copies(retrained, view):
     engine, pixels = retrained("diie").engine, view(dim_noise(30, 50))
     assert np.array_equal(engine(pixels), engine(pixels.copy()))
+
+
+BT709, JPEG = Coding(0.2126, 0.0722, full_range=False), Coding(0.299, 0.114, full_range=True)
+
+
+def yuv_matrix(coding):
+    """ITU-T H.273, from RGB in 0..1 to 8-bit levels: the matrix, and the levels of black."""
+    luma = np.array([coding.red, 1 - coding.red - coding.blue, coding.blue])
+    blue, red = ((np.eye(3)[c] - luma) / (1 - luma[c]) / 2 for c in (2, 0))
+    if coding.full_range:
+        return 255 * np.array([luma, blue, red]), np.array([0, 128, 128])
+    return np.array([219 * luma, 224 * blue, 224 * red]), np.array([16, 128, 128])
+
+
+def rgb_of(picture):
+    matrix, black = yuv_matrix(picture.coding)
+    luma, *chroma = (plane * (255 / WHITE[plane.dtype.name]) for plane in picture.planes)
+    levels = np.dstack([luma, *(plane.repeat(2, 0).repeat(2, 1) for plane in chroma)])
+    return ((levels - black) @ np.linalg.inv(matrix).T).clip(0, 1).astype(np.float32)
+
+
+def assert_coded_as(picture, rgb):
+    matrix, black = yuv_matrix(picture.coding)
+    levels = rgb @ matrix.T + black
+    chroma = levels.reshape(len(rgb) // 2, 2, -1, 2, 3).mean((1, 3)).clip(0, 255)
+    for plane, exact in zip(picture.planes, [levels[..., 0], *chroma.T[1:].mT], strict=True):
+        assert abs(plane - exact).max() < 0.56
+
+
+def yuv_noise(height, width, dtype, coding):
+    """Planes with padded rows, as a decoder gives them; some colours are beyond RGB's."""
+    rng, sizes = np.random.default_rng(0), [(height, width), *[(height // 2, width // 2)] * 2]
+    luma, *chroma = (rng.random((rows, columns + 5)) for rows, columns in sizes)
+    planes = [luma**4, *(0.5 + 4 * (plane - 0.5) ** 3 for plane in chroma)]
+    return Yuv([(plane * WHITE[dtype]).astype(dtype)[:, :-5] for plane in planes], coding)
+
+
+@pytest.mark.parametrize(("dtype", "coding"), [("uint8", BT709), ("uint16", JPEG)])
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(rows=st.integers(1, 40), columns=st.integers(1, 100))
+def test_converts_to_and_from_yuv(dtype, coding, rows, columns):
+    picture = yuv_noise(2 * rows, 2 * columns, dtype, coding)
+    assert abs(convert(picture, Format()) - 255 * rgb_of(picture)).max() < 0.501
+    vivid = (dim_noise(2 * rows, 2 * columns, dtype) > 0.02 * WHITE[dtype]).astype(np.float32)
+    assert_coded_as(convert(vivid, Format("uint8", coding)), vivid)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_restores_yuv_as_it_does_rgb(retrained, name):
+    model = retrained(name)
+    for size in [(2, 2), (34, 70), (256, 1026)]:
+        picture = yuv_noise(*size, "uint16", JPEG)
+        result = model.engine(picture, result=Format("uint8", BT709))
+        assert_coded_as(result, model.expected(rgb_of(picture)))
+
+
+def test_refuses_planes_that_do_not_fit_together(retrained):
+    luma, blue, red = yuv_noise(8, 8, "uint8", BT709).planes
+    for planes in ([luma, blue, red[:3]], [luma[:7], blue, red], [luma, blue, red.astype("u2")]):
+        with pytest.raises(ValueError, match="cannot restore"):
+            retrained("diie").engine(Yuv(planes, BT709))
 
 
 @pytest.mark.parametrize("name", ["lowlight", "dehazer"])
@@ -186,7 +250,7 @@ def test_compiles_once_and_then_starts_light(small_model, caplog):
     script = f"""
 import sys, numpy, unmurk
 unmurk.restore(numpy.zeros((9, 9, 3), "uint8"), model={str(small_model)!r})
-print(*{{"cv2", "numba", "onnx", "torch"}} & set(sys.modules), end="")
+print(*{{"cv2", "onnx", "torch"}} & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == ""
 

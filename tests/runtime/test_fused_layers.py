@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from unmurk.networks.storage import save_network
-from unmurk.runtime.fused import engine as engine_module
+from unmurk.runtime import memory
 from unmurk.runtime.fused.engine import Engine
 from unmurk.runtime.fused.program import Unsupported
 
@@ -98,6 +98,19 @@ GRAPHS = {
     "shuffles": lambda: chain(
         nn.PixelUnshuffle(3), conv(27, 27), nn.PixelShuffle(3), size_multiple=3
     ),
+    "cells": lambda: Graph(
+        lambda x, a, b: (
+            F.pixel_shuffle(a(F.pixel_unshuffle(x * x, 2)), 2) / 4
+            + up(4)(b(F.max_pool2d(x, 4))) * up(8, "nearest")(F.avg_pool2d(x, 8)) / 4
+            + F.avg_pool2d(x - up(2)(F.avg_pool2d(x, 2)), 5, 1, 2)
+            + 0.4
+        ),
+        conv(12, 12),
+        conv(),
+        size_multiple=8,
+    ),
+    "cells that an edge rules out": lambda: chain(nn.MaxPool2d(3, 1, 1), size_multiple=2),
+    "cells that an odd step rules out": lambda: chain(nn.AvgPool2d(3), up(3), size_multiple=6),
     "thumbnail": lambda: Graph(
         lambda x, a: resize(a(F.avg_pool2d(resize(x, (24, 40)), 2)), x.shape[2:]) * x + 0.4, conv()
     ),
@@ -139,8 +152,8 @@ GRAPHS = {
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
     """Using a value that was never written then shows in the result."""
-    allocate = engine_module._take_arena
-    monkeypatch.setattr(engine_module, "_take_arena", lambda n: (a := allocate(n), a.fill(1e20))[0])
+    allocate = memory.empty
+    monkeypatch.setattr(memory, "empty", lambda *like: (a := allocate(*like), a.fill(1e20))[0])
 
 
 def check(network, folder, sizes):

@@ -1,14 +1,16 @@
-"""Between decoded video frames and upright RGB pixels."""
+"""Between decoded video frames and the pictures that models take."""
 
 import threading
-from functools import cache
 
 import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoReformatter
 from av.video.reformatter import Interpolation as Sampling
 
-from unmurk.media.arrays import Pixels, to_uint8
+from unmurk.media.arrays import Pixels
+from unmurk.media.tone_mapping import tone_map
+from unmurk.runtime.fused.engine import convert
+from unmurk.runtime.fused.formats import Coding, Format, Picture, Yuv
 
 # Matrices, as FFmpeg numbers them (ITU-T H.273), and their weights of red and blue.
 BT709, BT601, BT2020 = 1, 6, 9
@@ -21,9 +23,6 @@ UNSUPPORTED_MATRICES = {
     **{11: "SMPTE 2085", 12: "chromaticity-derived", 14: "ICtCp", 15: "IPT"},
 }
 HDR_CURVES = {int(ColorTrc.SMPTE2084): "PQ", int(ColorTrc.ARIB_STD_B67): "HLG"}
-_BT2020_TO_709 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
-)
 _EXACT = Sampling.ACCURATE_RND | Sampling.FULL_CHR_H_INT
 
 
@@ -31,7 +30,7 @@ class _Scalers(threading.local):
     """FFmpeg's scaler is slow to set up, and serves one thread and one job at a time."""
 
     def __init__(self) -> None:
-        self.to_rgb, self.to_small = VideoReformatter(), VideoReformatter()
+        self.to_rgb, self.to_small, self.to_sample = (VideoReformatter() for _ in range(3))
 
 
 _scalers = _Scalers()
@@ -52,47 +51,69 @@ def is_deep(frame: av.VideoFrame) -> bool:
     return frame.format.components[0].bits > 8 or frame.color_trc in HDR_CURVES
 
 
+def frame_to_yuv(frame: av.VideoFrame) -> Yuv | None:
+    """The frame's own planes, not to be written to, if it is plain 8-bit 4:2:0."""
+    is_plain = (
+        frame.format.name in ("yuv420p", "yuvj420p")
+        and frame.colorspace in _WEIGHTS
+        and frame.width % 2 == frame.height % 2 == 0
+        and frame.planes[0].line_size > 0
+        and not is_deep(frame)
+    )
+    if not is_plain:
+        return None
+    coding = Coding(*_WEIGHTS[frame.colorspace], frame.color_range == ColorRange.JPEG)
+    return Yuv(_planes(frame), coding)
+
+
 def frame_to_rgb(frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Pixels:
     """Contiguous [H,W,3] as stored, scaled to `size` if given; uint16 for a deep frame."""
-    if size is None and _is_plain_420(frame):
-        from unmurk.media.colour_kernels import yuv420_to_rgb
-
-        rgb = np.empty((frame.height, frame.width, 3), np.uint8)
-        luma, blue, red = _planes(frame)
-        full_range = frame.color_range == ColorRange.JPEG
-        rows = rgb.reshape(frame.height, -1)
-        yuv420_to_rgb(luma, blue, red, *_WEIGHTS[frame.colorspace], full_range, rows)
+    # FFmpeg's fast path truncates, which tints the shadows by up to a level: nothing in an
+    # ordinary frame, but plain to see once a dark one is ten times brighter.
+    if size is None and (planes := frame_to_yuv(frame)):
+        rgb: Pixels = convert(planes, Format())
         return rgb
-    converted = (_scalers.to_small if size else _scalers.to_rgb).reformat(
+    # AREA is the faster, but FFmpeg gets colours wrong with it at 16 bits.
+    sampling = Sampling.BICUBIC if is_deep(frame) else Sampling.AREA
+    return _scaled(frame, _scalers.to_small if size else _scalers.to_rgb, size, sampling)
+
+
+def sample_frame(frame: av.VideoFrame, size: tuple[int, int]) -> Pixels:
+    """Like `frame_to_rgb`, but picking pixels and not averaging them, at next to no cost."""
+    return _scaled(frame, _scalers.to_sample, size, Sampling.POINT)
+
+
+def _scaled(
+    frame: av.VideoFrame, scaler: VideoReformatter, size: tuple[int, int] | None, how: Sampling
+) -> Pixels:
+    converted = scaler.reformat(
         frame,
         width=size[0] if size else None,
         height=size[1] if size else None,
         format="rgb48le" if is_deep(frame) else "rgb24",
         src_color_range=frame.color_range,
         dst_color_range=ColorRange.JPEG,
-        # AREA is the faster, but FFmpeg gets colours wrong with it at 16 bits.
-        interpolation=_EXACT | (Sampling.BICUBIC if is_deep(frame) else Sampling.AREA),
+        interpolation=_EXACT | how,
         threads=1,
     )
     pixels: Pixels = np.array(converted.to_ndarray(), order="C")
     if frame.color_trc in HDR_CURVES:
-        from unmurk.media.colour_kernels import tone_map
-
         is_wide = frame.color_primaries != ColorPrimaries.BT709
-        matrix = _BT2020_TO_709 if is_wide else np.eye(3, dtype=np.float32)
-        light_of, code_of = _tone_tables(HDR_CURVES[frame.color_trc])
-        tone_map(pixels, light_of, matrix, code_of)
+        tone_map([pixels], pixels, HDR_CURVES[frame.color_trc], is_wide)
     return pixels
 
 
-def rgb_to_frame(pixels: Pixels, matrix: int) -> av.VideoFrame:
-    """An 8-bit 4:2:0 frame of limited range, from [H,W,3] with even sides."""
-    from unmurk.media.colour_kernels import rgb_to_yuv420
+def encoder_format(matrix: int) -> Format:
+    """8-bit 4:2:0 of limited range."""
+    return Format("uint8", Coding(*_WEIGHTS[matrix], full_range=False))
 
-    height, width = pixels.shape[:2]
-    frame = av.VideoFrame(width, height, "yuv420p")
-    rows = np.ascontiguousarray(to_uint8(pixels)).reshape(height, -1)
-    rgb_to_yuv420(rows, *_WEIGHTS[matrix], *_planes(frame))
+
+def to_encoder_frame(picture: Picture, matrix: int) -> av.VideoFrame:
+    """The sides must be even."""
+    planes = convert(picture, encoder_format(matrix)).planes
+    frame = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], "yuv420p")
+    for target, plane in zip(_planes(frame), planes, strict=True):
+        target[:] = plane
     return frame
 
 
@@ -101,35 +122,7 @@ def output_matrix(frame: av.VideoFrame) -> int:
     return frame.colorspace if keeps_own else BT709
 
 
-def can_be_encoded_as_it_is(frame: av.VideoFrame, matrix: int) -> bool:
-    is_limited = frame.format.name == "yuv420p" and frame.color_range == ColorRange.MPEG
-    return is_limited and _is_plain_420(frame) and frame.colorspace == matrix
-
-
-def _is_plain_420(frame: av.VideoFrame) -> bool:
-    return (
-        frame.format.name in ("yuv420p", "yuvj420p")
-        and frame.colorspace in _WEIGHTS
-        and frame.width % 2 == 0
-        and frame.planes[0].line_size > 0
-        and not is_deep(frame)
-    )
-
-
-def _planes(frame: av.VideoFrame) -> tuple[Pixels, Pixels, Pixels]:
-    luma, blue, red = (np.asarray(plane).reshape(-1, plane.line_size) for plane in frame.planes)
-    return luma, blue, red
-
-
-@cache
-def _tone_tables(curve: str) -> tuple[Pixels, Pixels]:
-    """The curves of ITU-R BT.2100, with paper white at 203 cd/m², and of an SDR display."""
-    code = np.linspace(0, 1, 4096)
-    if curve == "PQ":
-        root = code ** (1 / 78.84375)
-        nits = 10000 * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** 6.277395
-    else:
-        upper = (np.exp((code - 0.55991073) / 0.17883277) + 0.28466892) / 12
-        nits = 1000 * np.where(code <= 0.5, code**2 / 3, upper) ** 1.2
-    code_of = np.linspace(0, 1, 1 << 18) ** (1 / 2.4) * 65535 + 0.5
-    return (nits / 203).astype(np.float32), code_of.astype(np.uint16)
+def _planes(frame: av.VideoFrame) -> list[Pixels]:
+    return [
+        np.asarray(plane).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes
+    ]

@@ -10,8 +10,10 @@ import numpy as np
 from unmurk.errors import UnmurkError
 from unmurk.media import colour
 from unmurk.media.arrays import Pixels, turn_upright
+from unmurk.runtime.fused.formats import Format, Picture, Yuv
 
 MAX_FRAME_PIXELS = 8192 * 8192
+_SAMPLE_SIZE = (256, 144)
 
 
 @dataclass
@@ -36,6 +38,12 @@ class Frame:
         width, height = self.picture.width, self.picture.height
         return (height, width) if self.is_sideways else (width, height)
 
+    @property
+    def encoder_format(self) -> Format | None:
+        """What the writer takes without converting; None if it has to pad the picture first."""
+        is_even = self.picture.width % 2 == self.picture.height % 2 == 0
+        return colour.encoder_format(colour.output_matrix(self.picture)) if is_even else None
+
     def rgb(self, size: tuple[int, int] | None = None) -> Pixels:
         """New, upright [H,W,3] pixels, scaled to `size` if given; uint16 for a deep source."""
         size = None if size == self.size else size
@@ -43,6 +51,18 @@ class Frame:
             self.picture, size[::-1] if size and self.is_sideways else size
         )
         return turn_upright(pixels, self.orientation)
+
+    def upright(self) -> Picture:
+        """The picture in the form that is quickest to get. It must not be written to."""
+        if stored := colour.frame_to_yuv(self.picture):
+            planes = [turn_upright(plane, self.orientation) for plane in stored.planes]
+            return Yuv(planes, stored.coding)
+        return self.rgb()
+
+    def sample(self) -> Pixels:
+        """A small, upright RGB picture of evenly spread pixels, not in proportion."""
+        size = _SAMPLE_SIZE[::-1] if self.is_sideways else _SAMPLE_SIZE
+        return turn_upright(colour.sample_frame(self.picture, size), self.orientation)
 
 
 def check_picture(picture: av.VideoFrame, name: str) -> None:

@@ -2,33 +2,43 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from unmurk.media.arrays import Pixels
+from unmurk.runtime import memory
+from unmurk.runtime.fused.formats import Coding, Format, Picture, Yuv
 
 LARGE_PIXELS = 2_000_000
+JPEG_PLANES = Format("uint8", Coding(0.299, 0.114, full_range=True))
 _QUANTISATION_TABLE = 0xDB
 
 
-def decode_large_jpeg(path: Path) -> Pixels | None:
+def decode_large_jpeg(path: Path, height: int, width: int) -> Pixels | None:
     """RGB as it is stored; None if anything is irregular, which leaves the verdict to Pillow."""
     import simplejpeg
 
+    room = memory.empty((height, width, 3), "uint8")
     try:
-        pixels: Pixels = simplejpeg.decode_jpeg(path.read_bytes())
+        pixels: Pixels = simplejpeg.decode_jpeg(path.read_bytes(), buffer=room)
     except ValueError:
         return None
     return pixels
 
 
 def encode_large_jpeg(
-    rgb: Pixels, path: Path, header: bytes, quality: int, *, full_chroma: bool
+    picture: Picture, path: Path, header: bytes, quality: int, *, full_chroma: bool
 ) -> None:
     """`header` is a JPEG file whose metadata this one gets."""
     import simplejpeg
 
-    picture = simplejpeg.encode_jpeg(rgb, quality, colorsubsampling="444" if full_chroma else "420")
+    if isinstance(picture, Yuv):
+        jpeg = simplejpeg.encode_jpeg_yuv_planes(*picture.planes, quality)
+    else:
+        rgb, subsampling = np.ascontiguousarray(picture), "444" if full_chroma else "420"
+        jpeg = simplejpeg.encode_jpeg(rgb, quality, colorsubsampling=subsampling)
     with path.open("wb") as file:
         file.write(header[: _end_of_metadata(header)])
-        file.write(memoryview(picture)[_end_of_metadata(picture) :])
+        file.write(memoryview(jpeg)[_end_of_metadata(jpeg) :])
 
 
 def _end_of_metadata(jpeg: bytes) -> int:

@@ -106,8 +106,10 @@ def _decode_with_pillow(
 
 def _page(path: Path, image: Image.Image, *, is_last: bool) -> Pixels:
     is_large_jpeg = image.format in ("JPEG", "MPO") and image.width * image.height >= LARGE_PIXELS
-    if is_large_jpeg and image.mode == "RGB" and (pixels := decode_large_jpeg(path)) is not None:
-        return turn_upright(pixels, _orientation(image))
+    if is_large_jpeg and image.mode == "RGB":
+        pixels = decode_large_jpeg(path, image.height, image.width)
+        if pixels is not None:
+            return turn_upright(pixels, _orientation(image))
     image.load()  # A TIFF turns itself upright here, and drops the tag.
     if (turn := _TURNS.get(_orientation(image))) is not None:
         stored, image = image, image.transpose(turn)

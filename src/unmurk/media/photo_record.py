@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from unmurk.media.arrays import Pixels
+from unmurk.runtime.fused.formats import Yuv
 
 MAX_PIXELS = 300_000_000
 """The most pixels in one file, all pages together. The largest phone photos have 200 million."""
@@ -33,6 +34,8 @@ class Photo:
     text: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     """What the file holds that a changed copy cannot keep."""
+    planes: Yuv | None = None
+    """To be written in the place of the only page, in the photo's `encoder_format`."""
 
     @property
     def pixels(self) -> Pixels:

@@ -17,9 +17,10 @@ from unmurk.media.arrays import (
     has_alpha,
     to_uint8,
 )
-from unmurk.media.large_jpeg import LARGE_PIXELS, encode_large_jpeg
+from unmurk.media.large_jpeg import JPEG_PLANES, LARGE_PIXELS, encode_large_jpeg
 from unmurk.media.photo_reading import swap_red_and_blue
 from unmurk.media.photo_record import Photo
+from unmurk.runtime.fused.formats import Format
 
 _JPEG_QUALITY = 95
 _MODERN_QUALITY = 92
@@ -77,9 +78,8 @@ def encode(photo: Photo, path: Path) -> None:
     elif photo.pixels.dtype != np.uint8 or (photo.format == "BMP" and has_alpha(photo.pixels)):
         _encode_with_opencv(photo, path)
     elif _is_large_rgb_jpeg(photo):
-        pixels = np.ascontiguousarray(photo.pixels)
-        header = _stand_in(photo)
-        encode_large_jpeg(pixels, path, header, _JPEG_QUALITY, full_chroma=photo.full_chroma)
+        picture, header = photo.planes or photo.pixels, _stand_in(photo)
+        encode_large_jpeg(picture, path, header, _JPEG_QUALITY, full_chroma=photo.full_chroma)
     else:
         first, *others = (_pil_image(photo, page) for page in photo.pages)
         options = _metadata(photo) | _pillow_options(photo)
@@ -89,6 +89,12 @@ def encode(photo: Photo, path: Path) -> None:
             if photo.loop is not None or photo.format != "GIF":  # A GIF without it plays once.
                 options["loop"] = 1 if photo.loop is None else photo.loop
         first.save(path, photo.format, **options)
+
+
+def encoder_format(photo: Photo) -> Format | None:
+    """The planes that the photo's own encoder works on, if it can be given them."""
+    is_even = all(side % 2 == 0 for side in photo.pixels.shape[:2])
+    return JPEG_PLANES if _is_large_rgb_jpeg(photo) and is_even and not photo.full_chroma else None
 
 
 def _is_large_rgb_jpeg(photo: Photo) -> bool:

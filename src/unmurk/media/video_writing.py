@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import av
 import numpy as np
-from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from unmurk.errors import UnmurkError
@@ -20,6 +19,8 @@ from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import Frame
 from unmurk.media.video_reading import VideoReader
 from unmurk.media.video_tracks import Tracks
+from unmurk.runtime.fused.engine import convert
+from unmurk.runtime.fused.formats import Format, Picture
 
 if TYPE_CHECKING:
     from unmurk.media.live import LiveReader
@@ -52,23 +53,18 @@ class VideoWriter:
         self._durations: dict[int, int] = {}
         self._last_stamp: int | None = None
 
-    def write(self, frame: Frame, pixels: Pixels | None) -> None:
-        """Write `pixels` in the place of `frame`, or the frame itself if there are none."""
+    def write(self, frame: Frame, changed: Picture | None) -> None:
+        """Write `changed` in the place of `frame`, or else the frame itself."""
         if self.frame_count == 0:
             self._begin(frame)
-        stream, picture = self._stream, frame.picture
-        if (
-            pixels is not None
-            or frame.orientation != 1
-            or frame.size != (stream.width, stream.height)
-            or not colour.can_be_encoded_as_it_is(picture, stream.colorspace)
-        ):
-            fitted = _fit(frame.rgb() if pixels is None else pixels, stream.width, stream.height)
-            picture = colour.rgb_to_frame(fitted, stream.colorspace)
+        stream, upright = self._stream, frame.upright() if changed is None else changed
+        if frame.size != (stream.width, stream.height):
+            upright = _fit(convert(upright, Format()), stream.width, stream.height)
+        picture = colour.to_encoder_frame(upright, stream.colorspace)
         stamp = round(frame.time / self._unit)
         stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
         picture.pts = self._last_stamp = stamp
-        picture.time_base, picture.pict_type = self._unit, PictureType.NONE
+        picture.time_base = self._unit
         self._durations[stamp] = max(1, round(frame.duration / self._unit))
         self._encode(picture)
         self.frame_count += 1

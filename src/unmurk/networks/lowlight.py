@@ -124,6 +124,7 @@ class Lowlight(nn.Module):
     task = "lowlight"
     architecture = "lowlight"
     size_multiple = 8
+    tolerates_bfloat16 = True  # Its convolutions only estimate noise.
 
     def __init__(self, *, spares_bright: bool = True) -> None:
         super().__init__()

@@ -46,6 +46,7 @@ def save_network(network: nn.Module, path: Path, *, training_data: str) -> None:
         training_data=training_data,
         parameters=sum(parameter.numel() for parameter in frozen.parameters()),
         size_multiple=getattr(frozen, "size_multiple", 1),
+        tolerates_bfloat16=getattr(frozen, "tolerates_bfloat16", False),
     )
     write_model(model, info, path)
 

@@ -14,10 +14,12 @@ from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
+from unmurk.media.photo_writing import encoder_format
 from unmurk.media.photos import Photo, read_photo, write_photo
 from unmurk.pipeline.photo_stages import photo_results
 from unmurk.pipeline.planning import Job, map_files
 from unmurk.pipeline.results import Models, Outcome, Record, Result
+from unmurk.runtime.fused.formats import Yuv
 
 log = logging.getLogger("unmurk")
 
@@ -78,23 +80,36 @@ class _Run:
                 write_photo(maps[name], to_uint8(values))
 
         photo = read_photo(job.source.path)
-        on_map = save_map if maps else None
-        results = list(
-            photo_results(photo, job.source.name, self._models, draw=bool(picture), on_map=on_map)
+        format = picture and output_format(job.source.path, picture, photo)
+        stages = photo_results(
+            photo,
+            job.source.name,
+            self._models,
+            draw=bool(picture),
+            on_map=save_map if maps else None,
+            planes=encoder_format(photo) if format == photo.format else None,
         )
+        results = list(stages)
         if picture:
-            format = output_format(job.source.path, picture, photo)
-            if format == photo.format and all(result.changed is None for result in results):
-                with whole_file(picture) as partial:
-                    shutil.copyfile(job.source.path, partial)
-            else:
-                photo.pages[:] = [result.image for result in results]  # Frees the old pixels.
-                write_photo(picture, photo, format=format)
-            self.outcome.output = picture
+            self._write_photo(picture, photo, results)
         for result in results:
             self._note(result, self.outcome.records.append)
             if result.index or yolo:
                 self._write_yolo(result, numbered=result.index > 0)
+
+    def _write_photo(self, path: Path, photo: Photo, results: list[Result]) -> None:
+        source = self._job.source.path
+        format = output_format(source, path, photo)
+        if format == photo.format and all(result.changed is None for result in results):
+            with whole_file(path) as partial:
+                shutil.copyfile(source, partial)
+        else:
+            if isinstance(results[0].changed, Yuv):
+                photo.planes = results[0].changed
+            else:
+                photo.pages[:] = [result.image for result in results]  # Frees the old pixels.
+            write_photo(path, photo, format=format)
+        self.outcome.output = path
 
     def video(self) -> None:
         from unmurk.media.video_writing import write_video
@@ -115,7 +130,9 @@ class _Run:
         with (
             closing(job.source.open_video(hooks.stop)) as reader,
             write_video(picture, reader) if picture else nullcontext() as writer,
-            closing(video_results(reader, self._models, draw=bool(picture))) as results,
+            closing(
+                video_results(reader, self._models, draw=bool(picture), to_encode=True)
+            ) as results,
         ):
             for frame, result in results:
                 if hooks.stop.is_set() and not reader.is_live:

@@ -7,14 +7,22 @@ from unmurk.media.arrays import Pixels, colour_of, to_uint8, with_colour
 from unmurk.media.photos import Photo
 from unmurk.pipeline.planning import MAP_NAMES
 from unmurk.pipeline.results import Models, Result
+from unmurk.restoration.condition import assess
+from unmurk.runtime.fused.formats import Format
 
 MapSink = Callable[[int, str, Pixels], None]
 
 
 def photo_results(
-    photo: Photo, name: str, models: Models, *, draw: bool, on_map: MapSink | None = None
+    photo: Photo,
+    name: str,
+    models: Models,
+    *,
+    draw: bool,
+    on_map: MapSink | None = None,
+    planes: Format | None = None,
 ) -> Iterator[Result]:
-    """One result for each page. The photo's own pixels may be overwritten."""
+    """One result for each page. If it is only restored, it comes in the format `planes`."""
     restorer, detector = models.restorer, models.detector
     steady = None
     if restorer and photo.durations and on_map is None:
@@ -23,11 +31,15 @@ def photo_results(
         watch, steady = SceneWatcher(), VideoRestorer(restorer)
     time = 0.0
     for index, page in enumerate(photo.pages):
-        colour, condition, restored = colour_of(page), None, None
+        colour, condition, restored, changed = colour_of(page), None, None, None
         found = detector(to_uint8(colour)) if detector else None
         if steady:
             guidance = watch(colour, time)
             condition, restored = guidance.condition, steady(colour, guidance)
+        elif restorer and planes and not (detector or on_map):
+            condition = assess(colour)
+            if any(restorer.treatment(condition)):
+                changed = restorer.treat(colour, condition, planes)
         elif restorer:
             restoration = restorer.report(colour, MAP_NAMES if on_map else ())
             condition = restoration.condition
@@ -35,7 +47,8 @@ def photo_results(
             if on_map:
                 for map_name, values in restoration.maps.items():
                     on_map(index, map_name, values)
-        changed = None if restored is None else with_colour(page, restored)
+        if restored is not None:
+            changed = with_colour(page, restored)
         if draw and found:
             from unmurk.detection.drawing import draw as draw_boxes
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
@@ -66,14 +66,15 @@ class Record:
 class Result(Record):
     """One photo, page or frame, with its picture."""
 
-    changed: Pixels | None = field(repr=False, compare=False)
-    """The picture if it was restored or drawn on."""
+    changed: Any = field(repr=False, compare=False)
+    """The picture if it was restored or drawn on, else None. Only an encoder is given YUV."""
     original: Callable[[], Pixels] = field(repr=False, compare=False)
 
     @cached_property
     def image(self) -> Pixels:
         """The upright picture: restored and drawn on where that was asked for."""
-        return self.original() if self.changed is None else self.changed
+        pixels: Pixels = self.original() if self.changed is None else self.changed
+        return pixels
 
     def record(self) -> Record:
         return Record(*(getattr(self, name) for name in Record.__dataclass_fields__))

@@ -7,9 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from unmurk.media.arrays import Pixels, to_uint8
+from unmurk.media.arrays import to_uint8
 from unmurk.pipeline.results import Models, Result
 from unmurk.pipeline.threads import ahead, in_parallel
+from unmurk.runtime.fused.formats import Format, Picture, format_of
 from unmurk.runtime.fused.threads import at_most_threads, core_count
 
 if TYPE_CHECKING:
@@ -26,22 +27,25 @@ _FRAMES_ON_A_GPU = 8
 @dataclass
 class _Decoded:
     frame: Frame
-    for_restorer: tuple[Pixels, Guidance] | None = None
+    for_restorer: tuple[Picture, Guidance] | None = None
     for_detector: Prepared | None = None
     found: Detections | None = None
 
 
 def video_results(
-    reader: VideoReader | LiveReader, models: Models, *, draw: bool
+    reader: VideoReader | LiveReader, models: Models, *, draw: bool, to_encode: bool = False
 ) -> Generator[tuple[Frame, Result], None, None]:
-    """Each frame with its result. Decoding, the models and the caller work at the same time."""
+    """Each frame with its result. Decoding, the models and the caller work at the same time.
+
+    Pictures that are only `to_encode` need not come as RGB.
+    """
     decoded = _decode(reader, models)
     if reader.is_live:  # A frame that waited in a queue would no longer be the newest.
-        return _process(decoded, reader, models, draw)
+        return _process(decoded, reader, models, draw, to_encode)
     decoded = ahead(decoded)
     if models.detector and models.detector.device == "cuda":
         decoded = _detect_in_batches(decoded, models.detector)
-    return ahead(_process(decoded, reader, models, draw))
+    return ahead(_process(decoded, reader, models, draw, to_encode))
 
 
 def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Decoded, None, None]:
@@ -52,8 +56,7 @@ def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Deco
     for frame in reader:
         decoded = _Decoded(frame)
         if models.restorer:
-            pixels = frame.rgb()
-            decoded.for_restorer = pixels, watch(pixels, float(frame.time))
+            decoded.for_restorer = frame.upright(), watch(frame.sample(), float(frame.time))
         if detector := models.detector:
             small = to_uint8(frame.rgb(detector.input_size(*frame.size)))
             decoded.for_detector = detector.prepare(small, frame.size)
@@ -78,6 +81,7 @@ def _process(
     reader: VideoReader | LiveReader,
     models: Models,
     draw: bool,
+    to_encode: bool,
 ) -> Generator[tuple[Frame, Result], None, None]:
     if models.restorer:
         from unmurk.restoration.temporal import VideoRestorer
@@ -94,7 +98,11 @@ def _process(
         for item in items:
             frame, condition, changed, found = item.frame, None, None, item.found
             if item.for_restorer:
-                condition, changed = item.for_restorer[1].condition, restore(*item.for_restorer)
+                picture, guidance = item.for_restorer
+                is_last_change = to_encode and not models.detector
+                wanted = frame.encoder_format if is_last_change else None
+                condition = guidance.condition
+                changed = restore(picture, guidance, wanted or Format(format_of(picture).dtype))
             if models.detector and item.for_detector:
                 found = models.detector.finish(item.for_detector) if found is None else found
                 found = track(found) if track else found

@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels
 from unmurk.runtime.catalog import BUILT_IN, find_model
 from unmurk.runtime.devices import Device
+from unmurk.runtime.fused.formats import PLAIN, Format, Formats, Picture
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.model_file import read_info
 
@@ -24,13 +25,22 @@ _loading = threading.Lock()
 _log = logging.getLogger("unmurk")
 
 
-class Model(Protocol):
+class RgbModel(Protocol):
     """Pictures are [H,W,3] in uint8, uint16 or float32, and results are like them."""
 
     def restore(self, pixels: Pixels, strength: float, steer: SteerScene | None) -> Pixels: ...
 
     def draw(self, pixels: Pixels, name: str) -> Pixels | None:
         """The map of that name as a picture, if the model has one."""
+
+
+class Model(Protocol):
+    def restore(
+        self, picture: Picture, strength: float, steer: SteerScene | None, result: Format
+    ) -> Any:
+        """A new picture in the format `result`."""
+
+    def draw(self, pixels: Pixels, name: str) -> Pixels | None: ...
 
 
 @dataclass(frozen=True)
@@ -45,14 +55,15 @@ class ModelChoice:
     keep_colour: bool = False
     """Change only the brightness of pixels. Only the fused engine can."""
 
-    def load(self) -> Model:
+    def load(self, formats: Formats = PLAIN) -> Model:
+        """`formats` are those of its first use, so that nothing is compiled in vain."""
         if self not in _loaded:
             with _loading:
                 if self not in _loaded:
-                    _loaded[self] = _open(self)
+                    _loaded[self] = _open(self, formats)
                     if len(_loaded) > _MOST_LOADED:
                         del _loaded[next(iter(_loaded))]
-        return _loaded.get(self) or self.load()
+        return _loaded.get(self) or self.load(formats)
 
 
 _loaded: dict[ModelChoice, Model] = {}
@@ -72,35 +83,49 @@ def _choose_file(path: Path, version: tuple[int, ...]) -> ModelChoice:
     return ModelChoice(path.name, info.task if info else None, path, version)
 
 
-def _open(choice: ModelChoice) -> Model:
+def _open(choice: ModelChoice, formats: Formats) -> Model:
     if choice.path is None:
         from unmurk.restoration.unfused import ClassicalModel
 
-        return ClassicalModel(importlib.import_module(f"unmurk.restoration.{choice.name}").restore)
+        method = importlib.import_module(f"unmurk.restoration.{choice.name}").restore
+        return _ThroughRgb(ClassicalModel(method))
     if choice.device == "cuda":
         from unmurk.networks.on_device import DeviceModel
 
-        return DeviceModel(choice.path, "cuda")
+        return _ThroughRgb(DeviceModel(choice.path, "cuda"))
     try:
-        return FusedModel(choice.path, choice.keep_colour)
+        return FusedModel(choice.path, choice.keep_colour, formats)
     except Unsupported as reason:
         from unmurk.restoration.unfused import GeneralModel
 
-        model = GeneralModel(choice.path)
+        model = _ThroughRgb(GeneralModel(choice.path))
         _log.warning("%s runs on the slower general runtime, because %s.", choice.name, reason)
         return model
 
 
+class _ThroughRgb:
+    def __init__(self, model: RgbModel) -> None:
+        self._model, self.draw = model, model.draw
+
+    def restore(
+        self, picture: Picture, strength: float, steer: SteerScene | None, result: Format
+    ) -> Any:
+        from unmurk.runtime.fused.engine import convert
+
+        rgb = convert(picture, Format(result.dtype))
+        return convert(self._model.restore(rgb, strength, steer), result)
+
+
 class FusedModel:
-    def __init__(self, path: Path, keep_colour: bool) -> None:
+    def __init__(self, path: Path, keep_colour: bool, formats: Formats) -> None:
         from unmurk.runtime.fused.engine import Engine
 
-        self.restore = Engine(path, keep_colour=keep_colour)
+        self.restore = Engine(path, keep_colour=keep_colour, formats=formats)
 
         @functools.cache
-        def map_engine(name: str) -> Engine | None:
+        def map_engine(name: str, dtype: str) -> Engine | None:
             try:
-                return Engine(path, name)
+                return Engine(path, name, formats=(Format(dtype), Format(dtype)))
             except NoSuchOutput:
                 return None
             except Unsupported as reason:
@@ -109,5 +134,5 @@ class FusedModel:
         self._map_engine = map_engine
 
     def draw(self, pixels: Pixels, name: str) -> Pixels | None:
-        engine = self._map_engine(name)
+        engine = self._map_engine(name, pixels.dtype.name)
         return engine(pixels) if engine else None

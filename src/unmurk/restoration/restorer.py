@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple, get_args, overload
+from typing import Any, Literal, NamedTuple, get_args, overload
 
 from PIL import Image
 
@@ -13,6 +13,7 @@ from unmurk.media.arrays import ImageLike, Pixels, map_colour
 from unmurk.restoration.condition import Condition, assess
 from unmurk.restoration.models import ModelChoice, choose_model
 from unmurk.runtime.devices import Device, device_for_model
+from unmurk.runtime.fused.formats import Format, Picture, format_of
 
 Mode = Literal["auto", "lowlight", "dehaze"]
 ModelLike = str | os.PathLike[str]
@@ -72,18 +73,25 @@ class Restorer:
         """The restored picture, of the kind, shape and dtype given. A path gives an array."""
         return map_colour(image, self.restore_frame)
 
-    def restore_frame(
-        self, pixels: Pixels, condition: Condition | None = None, steer: Steer | None = None
-    ) -> Pixels:
+    def restore_frame(self, pixels: Pixels, condition: Condition | None = None) -> Pixels:
         """Restore [H,W,3] in uint8, uint16 or float32. It is returned itself if it needs nothing.
 
         A given `condition` saves judging the picture.
         """
         condition = condition or (assess(pixels) if self.mode == "auto" else _FINE)
+        restored: Pixels = self.treat(pixels, condition, format_of(pixels))
+        return restored
+
+    def treat(
+        self, picture: Picture, condition: Condition, result: Format, steer: Steer | None = None
+    ) -> Any:
+        """A new picture in the format `result`, or else `picture` itself, if it needs nothing."""
         for task, choice in self._steps(condition).items():
             steer_scene = functools.partial(steer, task) if steer else None
-            pixels = choice.load().restore(pixels, self._strength(task, condition), steer_scene)
-        return pixels
+            strength = self._strength(task, condition)
+            model = choice.load((format_of(picture), result))
+            picture = model.restore(picture, strength, steer_scene, result)
+        return picture
 
     def report(self, pixels: Pixels, maps: Sequence[str] = ()) -> Restoration:
         """Like `restore_frame`, and also says what was done.
@@ -91,15 +99,15 @@ class Restorer:
         `maps` names pictures to draw as well, in the dtype of `pixels`: transmission, increment.
         Each comes from the first model that ran and has it, and is left out if there is none.
         """
-        condition = assess(pixels)
+        condition, own = assess(pixels), format_of(pixels)
         steps = self._steps(condition)
         drawn: dict[str, Pixels] = {}
         for task, choice in steps.items():
-            model = choice.load()
+            model = choice.load((own, own))
             for name in maps:
                 if name not in drawn and (found := model.draw(pixels, name)) is not None:
                     drawn[name] = found
-            pixels = model.restore(pixels, self._strength(task, condition), None)
+            pixels = model.restore(pixels, self._strength(task, condition), None, own)
         return Restoration(pixels, condition, tuple(step.name for step in steps.values()), drawn)
 
     def treatment(self, condition: Condition) -> tuple[bool, bool]:
@@ -111,7 +119,7 @@ class Restorer:
         return self.mode == "lowlight", self.mode == "dehaze"
 
     def load(self) -> None:
-        """Load now every model that may be needed, so that no later call waits for one."""
+        """Load now every model that may be needed, so that no 8-bit picture waits for one."""
         for condition in (Condition(1, 0), Condition(0, 1), Condition(1, 1)):
             for choice in self._steps(condition).values():
                 choice.load()

@@ -9,6 +9,7 @@ moves, and at once at a cut.
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,6 +18,8 @@ from unmurk.media.arrays import Pixels, full_scale
 from unmurk.restoration.condition import THRESHOLD, Condition, assess
 from unmurk.restoration.restorer import Restorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
+from unmurk.runtime.fused.engine import convert
+from unmurk.runtime.fused.formats import Format, Picture, arrays_of, format_of, with_arrays
 
 Treatment = tuple[bool, bool]
 """Whether to brighten, and whether to dehaze."""
@@ -115,8 +118,9 @@ class VideoRestorer:
         self._scenes: dict[tuple[Treatment, str], Pixels] = {}
         self._shares: dict[Treatment, float] = {}
 
-    def __call__(self, pixels: Pixels, guidance: Guidance) -> Pixels | None:
-        """The restored frame, or None if it needs nothing. `pixels` is overwritten."""
+    def __call__(self, picture: Picture, guidance: Guidance, result: Format | None = None) -> Any:
+        """The restored frame, in the format `result` or else its own; None if it needs nothing."""
+        result = result or format_of(picture)
         shares = self._fade(guidance)
         dark_share = sum(share for (is_dark, _), share in shares.items() if is_dark)
         if guidance.is_cut or not dark_share:
@@ -124,16 +128,14 @@ class VideoRestorer:
         if shares == {(False, False): 1}:
             return None
         if dark_share:
-            self._denoise(pixels, dark_share * self._restorer.strength)
-        blended, total = pixels, 0.0
+            picture = self._denoise(picture, dark_share * self._restorer.strength)
+        blended, total = picture, 0.0
         for needs, share in shares.items():
             steer = partial(self._steady, needs, guidance.follow)
             condition = _held_to(needs, guidance.condition)
-            restored = self._restorer.restore_frame(pixels, condition, steer)
-            if total:
-                weight = share / (total + share)
-                restored = cv2.addWeighted(blended, 1 - weight, restored, weight, 0)
-            blended, total = restored, total + share
+            restored = convert(self._restorer.treat(picture, condition, result, steer), result)
+            blended = _mixed(blended, restored, share / (total + share)) if total else restored
+            total += share
         return blended
 
     def _fade(self, guidance: Guidance) -> dict[Treatment, float]:
@@ -151,3 +153,8 @@ class VideoRestorer:
         steady: Pixels = earlier + np.float32(follow) * (scene - earlier)
         self._scenes[needs, name] = steady
         return steady
+
+
+def _mixed(first: Picture, second: Picture, weight: float) -> Picture:
+    pairs = zip(arrays_of(first), arrays_of(second), strict=True)
+    return with_arrays(first, [cv2.addWeighted(a, 1 - weight, b, weight, 0) for a, b in pairs])

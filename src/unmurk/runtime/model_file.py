@@ -37,6 +37,8 @@ class ModelInfo:
     parameters: int = 0
     size_multiple: int = 1
     """The graph takes heights and widths that are multiples of this."""
+    tolerates_bfloat16: bool = False
+    """Rounding what its convolutions take to bfloat16 does not show in an 8-bit picture."""
     format_version: int = FORMAT_VERSION
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from unmurk.runtime.fused import pixels
-from unmurk.runtime.fused.importer import Roots
+from unmurk.runtime.fused.cells import in_cells
 from unmurk.runtime.fused.kernels import Kernel, block_of
 from unmurk.runtime.fused.machine import Processor, assemble, pass_name
+from unmurk.runtime.fused.planes import Roots, ancestors
 from unmurk.runtime.fused.program import MARGIN, Pass, Program, Slab
 from unmurk.runtime.fused.rows import STAGE_SIGNATURE, Layout, RowBuilder
 from unmurk.runtime.fused.schedule import Stage, Store, schedule
@@ -17,10 +17,13 @@ from unmurk.runtime.fused.vectors import INDEX, POINTER, index
 
 _PASS_SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, INDEX, INDEX])
 # Roughly, in instructions; anything else counts as one.
-_COSTS = {"decode": 4, "encode": 12, "exp2": 12, "log2": 14, "div": 6, "sqrt": 8, "resample": 16}
+_COSTS = {"read": 4, "write": 12, "exp2": 12, "log2": 14, "div": 6, "sqrt": 8, "resample": 16}
 
 
 def compile_planes(roots: Roots, size_multiple: int, processor: Processor) -> Program:
+    axes = {axis for plane in ancestors([*roots.writes, *roots.scene]) for axis in plane.grid}
+    size_multiple = math.lcm(size_multiple, *(axis.step for axis in axes if not axis.fixed))
+    roots = roots if size_multiple % 2 else in_cells(roots)
     passes = schedule(roots)
     stages = [stage for stages in passes for stage in stages]
     layout = _lay_out(stages, processor)
@@ -36,9 +39,8 @@ def compile_planes(roots: Roots, size_multiple: int, processor: Processor) -> Pr
         for store in stage.stores
         if store.kept
     }
-    steps = (axis.step for stage in stages for axis in stage.grid if not axis.fixed)
     return Program(
-        size_multiple=math.lcm(size_multiple, *steps),
+        size_multiple=size_multiple,
         overread=4 * MARGIN * (1 + max(p.window.step[1] for s in stages for p in s.planes)),
         slabs=list(layout.slabs),
         passes=[_describe(members) for members in passes],
@@ -65,15 +67,11 @@ def _lay_out(stages: Sequence[Stage], processor: Processor) -> Layout:
 def _stage_function(
     module: ir.Module, stage: Stage, layout: Layout, processor: Processor
 ) -> ir.Function:
-    function = ir.Function(module, STAGE_SIGNATURE, module.get_unique_name(stage.kind))
+    function = ir.Function(module, STAGE_SIGNATURE, module.get_unique_name("stage"))
     function.linkage = "internal"
     function.attributes.add("nounwind")
     code = RowBuilder(function, layout)
-    if stage.kind == "compute":
-        Kernel(code, stage, processor).emit()
-    else:
-        emit = pixels.decode if stage.kind == "decode" else pixels.encode
-        emit(code, stage, block_of(stage, processor))
+    Kernel(code, stage, processor).emit()
     code.ret_void()
     return function
 

@@ -27,7 +27,15 @@ def clip(x: Plane, low: Plane | float | None = None, high: Plane | float | None 
     return x if high is None else pointwise("min", x, high)
 
 
-def _exp(x: Plane, factor: float = 1) -> Plane:
+def choose(x: Plane, limit: float, *, below: Plane, otherwise: Plane) -> Plane:
+    return pointwise("where", pointwise("less", x, limit), below, otherwise)
+
+
+def absolute(x: Plane) -> Plane:
+    return pointwise("abs", x)
+
+
+def exp(x: Plane, factor: float = 1) -> Plane:
     return pointwise("exp2", x * (_LOG2_E * factor))
 
 
@@ -40,7 +48,7 @@ def _reciprocal(x: Plane) -> Plane:
 
 
 def _sigmoid(x: Plane, factor: float = 1) -> Plane:
-    return _reciprocal(_exp(x, -factor) + 1)
+    return _reciprocal(exp(x, -factor) + 1)
 
 
 def _leaky(x: Plane, alpha: Plane | float = 0.01) -> Plane:
@@ -50,11 +58,12 @@ def _leaky(x: Plane, alpha: Plane | float = 0.01) -> Plane:
     return clip(x, low=0) + clip(x, high=0) * slope
 
 
-def _power(x: Plane, exponent: Plane) -> Plane:
+def power(x: Plane, exponent: Plane | float) -> Plane:
+    exponent = exponent if isinstance(exponent, Plane) else constant(exponent)
     if exponent.op == "constant":
         value = exponent.detail
         if value < 0:
-            return _reciprocal(_power(x, constant(-value)))
+            return _reciprocal(power(x, -value))
         if value == 0.5:
             return pointwise("sqrt", x)
         if value.is_integer() and value <= 64:
@@ -68,12 +77,12 @@ def _hard_sigmoid(x: Plane, alpha: float = 0.2, beta: float = 0.5) -> Plane:
 
 def _erf(x: Plane) -> Plane:
     """Abramowitz and Stegun 7.1.26."""
-    t = _reciprocal(pointwise("abs", x) * 0.3275911 + 1)
+    t = _reciprocal(absolute(x) * 0.3275911 + 1)
     series = t * 1.061405429
     for term in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
         series = (series + term) * t
-    size = constant(1) - series * _exp(x * x, -1)
-    return pointwise("where", pointwise("less", x, 0), size * -1, size)
+    size = constant(1) - series * exp(x * x, -1)
+    return choose(x, 0, below=size * -1, otherwise=size)
 
 
 def _not(x: Plane) -> Plane:
@@ -82,16 +91,16 @@ def _not(x: Plane) -> Plane:
 
 # Each takes the operator's inputs in order, and its attributes by name. True is 1 and false is 0.
 FORMULAS: dict[str, Callable[..., Plane]] = {
-    "Abs": functools.partial(pointwise, "abs"),
+    "Abs": absolute,
     "Add": lambda a, b: a + b,
     "And": lambda a, b: a * b,
     "Clip": lambda x, low=None, high=None, **ends: clip(
         x, ends.get("min", low), ends.get("max", high)
     ),
     "Div": lambda a, b: a / b,
-    "Elu": lambda x, alpha=1.0: clip(x, low=0) + (_exp(clip(x, high=0)) - 1) * alpha,
+    "Elu": lambda x, alpha=1.0: clip(x, low=0) + (exp(clip(x, high=0)) - 1) * alpha,
     "Erf": _erf,
-    "Exp": _exp,
+    "Exp": exp,
     "Greater": lambda a, b: pointwise("less", b, a),
     "GreaterOrEqual": lambda a, b: _not(pointwise("less", a, b)),
     "HardSigmoid": _hard_sigmoid,
@@ -106,12 +115,12 @@ FORMULAS: dict[str, Callable[..., Plane]] = {
     "Neg": lambda x: x * -1,
     "Not": _not,
     "Or": functools.partial(pointwise, "max"),
-    "Pow": _power,
+    "Pow": power,
     "PRelu": _leaky,
     "Reciprocal": _reciprocal,
     "Relu": lambda x: clip(x, low=0),
     "Sigmoid": _sigmoid,
-    "Softplus": lambda x: clip(x, low=0) + _log(_exp(pointwise("abs", x), -1) + 1),
+    "Softplus": lambda x: clip(x, low=0) + _log(exp(absolute(x), -1) + 1),
     "Sqrt": functools.partial(pointwise, "sqrt"),
     "Sub": lambda a, b: a - b,
     "Tanh": lambda x: _sigmoid(x, 2) * 2 - 1,

@@ -1,7 +1,7 @@
-"""Reading an ONNX graph as planes, from the caller's pixels to the caller's pixels."""
+"""Reading an ONNX graph as planes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from unmurk.runtime.fused import layers
-from unmurk.runtime.fused.formulas import FORMULAS, clip, combine
+from unmurk.runtime.fused.formulas import FORMULAS, clip
 from unmurk.runtime.fused.planes import FULL, UNIFORM, Plane, ancestors, common_grid, node
 from unmurk.runtime.fused.program import NoSuchOutput, Unsupported
 from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
@@ -18,59 +18,38 @@ from unmurk.runtime.fused.tensors import Array, Operators, Tensor, require
 MOST_WEIGHTS = 1_000_000
 MOST_PLANES = 100_000
 
-_LUMA = (0.299, 0.587, 0.114)
 _PROBE_PRIMES = ((1009, 1013), (1019, 1021))
 _PROBE_MULTIPLE = 3 * 5 * 256
 
 
-class Roots(NamedTuple):
-    picture: Plane
-    scene: tuple[Plane, ...]
-
-
 def import_graph(
-    model: onnx.ModelProto, output: str | None = None, keep_colour: bool = False
-) -> Roots:
-    """Planes that draw the named output, or else the first. See `Engine` for `keep_colour`."""
+    model: onnx.ModelProto, image: list[Plane], output: str | None = None
+) -> tuple[list[Plane], tuple[Plane, ...]]:
+    """The colours that the named output, or else the first, makes of `image`; and the scene."""
     if output and output not in (entry.name for entry in model.graph.output):
         raise NoSuchOutput
     stored = model.graph.initializer
     if sum(math.prod(tensor.dims) for tensor in stored) > MOST_WEIGHTS:
         raise Unsupported(f"it has over {MOST_WEIGHTS:,} weights")
     # Arithmetic on shapes is folded away. That is sound only if the size makes no difference.
-    first, second = (_import_at(model, output, primes) for primes in _PROBE_PRIMES)
+    first, second = (_import_at(model, image, output, primes) for primes in _PROBE_PRIMES)
     if first != second:
         raise Unsupported("it computes with the photo's size")
     colours, scene = first
     if len(ancestors(colours)) > MOST_PLANES:
         raise Unsupported("it would take too long to compile")
-    return Roots(node("encode", _recoloured(colours) if keep_colour else colours, FULL), scene)
-
-
-def _image() -> list[Plane]:
-    return [node("decode", (), FULL, channel) for channel in range(3)]
-
-
-def _recoloured(colours: list[Plane]) -> list[Plane]:
-    """The input, scaled to the brightness of `colours` as far as no channel passes white."""
-    image = _image()
-    before, after = (
-        combine("add", (plane * share for plane, share in zip(planes, _LUMA, strict=True))) + 1e-6
-        for planes in (image, colours)
-    )
-    gain = after / clip(before, low=after * combine("max", image))
-    return [clip(plane * gain, high=1) for plane in image]
+    return colours, scene
 
 
 def _import_at(
-    model: onnx.ModelProto, output: str | None, primes: tuple[int, int]
+    model: onnx.ModelProto, image: list[Plane], output: str | None, primes: tuple[int, int]
 ) -> tuple[list[Plane], tuple[Plane, ...]]:
     operators = Operators(primes, _PROBE_MULTIPLE)
     values: dict[str, Any] = {tensor.name: _array(tensor) for tensor in model.graph.initializer}
     inputs = [entry for entry in model.graph.input if entry.name not in values]
     if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
         raise Unsupported("it does not take one float32 picture")
-    values |= {inputs[0].name: operators.tensor(_image()), "": None}
+    values |= {inputs[0].name: operators.tensor(image), "": None}
     opsets = {entry.domain: entry.version for entry in model.opset_import}
     scene: tuple[Plane, ...] = ()
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
+from unmurk.runtime.fused.ends import Port
 from unmurk.runtime.fused.layers import Filter
 from unmurk.runtime.fused.machine import Processor
+from unmurk.runtime.fused.pixels import ResultRow, SourceRow
 from unmurk.runtime.fused.planes import GATHERING, UNIFORM, Plane, Window
-from unmurk.runtime.fused.program import MARGIN, POINT
+from unmurk.runtime.fused.program import MARGIN, POINT, Job
 from unmurk.runtime.fused.rows import RowBuilder
 from unmurk.runtime.fused.schedule import Stage
 from unmurk.runtime.fused.vectors import FLOAT, INDEX, INT32, POINTER, Builder, Value, index
@@ -36,6 +38,7 @@ class Kernel:
         self._code, self._stage, self._processor = code, stage, processor
         self._block = block_of(stage, processor)
         self._row_numbers: dict[tuple[object, ...], tuple[Value, Value]] = {}
+        self._source_rows: dict[Port, SourceRow] = {}
 
     def emit(self) -> None:
         code, stage = self._code, self._stage
@@ -49,12 +52,22 @@ class Kernel:
                 if source not in local and source not in sources:
                     sources[source] = self._load(source)
         targets = [(store.plane, code.row(store, code.y)) for store in stage.stores]
+        results = {
+            plane: ResultRow(code, plane.detail, self._block, self._processor.lanes)
+            for plane in stage.planes
+            if plane.op == "write"
+        }
 
         with code.loop(0, code.width_of(stage.grid.x), self._block) as along:
             values: dict[Plane, Value] = {}
             for plane, row in targets:
                 value = self._evaluate(plane, along.counter, sources, values)
                 code.put(value, row, code.times(along.counter, value.type.count // self._block))
+            for plane, result in results.items():
+                parts = [self._evaluate(p, along.counter, sources, values) for p in plane.inputs]
+                result.write(along.counter, parts)
+        for result in results.values():
+            result.finish()
         code.fill_borders(stage.stores)
 
     def _evaluate(
@@ -76,12 +89,14 @@ class Kernel:
 
     def _pointwise(self, plane: Plane, inputs: list[Value]) -> Value:
         match plane.op:
-            case "keep":
+            case "keep" | "colour":
                 return inputs[0]
             case "pick":
                 return inputs[0][plane.detail]
             case "interleave":
                 return self._code.interleave(inputs)
+            case "pair":
+                return self._code.pair(*inputs)
         return self._code.apply(plane.op, *inputs)
 
     def _everywhere(self, number: Value) -> AtColumn:
@@ -89,6 +104,16 @@ class Kernel:
 
     def _constant(self, plane: Plane) -> AtColumn:
         return self._everywhere(plane.detail)
+
+    def _number(self, plane: Plane) -> AtColumn:
+        return self._everywhere(self._code.argument(Job.NUMBER, FLOAT))
+
+    def _read(self, plane: Plane) -> AtColumn:
+        port, value = plane.detail
+        if port not in self._source_rows:
+            row = SourceRow(self._code, port, self._block, self._processor.lanes, plane.grid)
+            self._source_rows[port] = row
+        return lambda x: self._source_rows[port].read(x)[value]
 
     def _by_row(self, plane: Plane) -> AtColumn:
         code = self._code
@@ -133,6 +158,8 @@ class Kernel:
         at_once = self._processor.accumulators // math.ceil(self._block / self._processor.lanes)
         groups = np.array_split(range(detail.outputs), math.ceil(detail.outputs / at_once))
 
+        accumulate = code.dot_pairs if plane.inputs[0].op == "pair" else code.multiply_add
+
         def sums(x: Value, group: list[int]) -> list[Value]:
             table = code.table(weights[group].T)
             initial = [code.splat(float(biases[output]), self._block) for output in group]
@@ -146,7 +173,7 @@ class Kernel:
                     inputs = self._columns(row, x, column, window.step[1])
                     for slot, total in enumerate(each.carried):
                         weight = code.splat(code.get(first, place * len(group) + slot), self._block)
-                        each.carried[slot] = code.multiply_add(inputs, weight, total)
+                        each.carried[slot] = accumulate(inputs, weight, total)
             return each.carried
 
         return lambda x: [total for group in groups for total in sums(x, group.tolist())]

@@ -14,7 +14,6 @@ from unmurk.runtime.fused.planes import (
     Plane,
     Window,
     common_grid,
-    constant,
     keep,
     node,
     spread,
@@ -68,6 +67,8 @@ def convolve(
         points = [point for plane in planes for point in taps(plane, window)]
         return [_weighted(points, row, bias) for row, bias in zip(weights, biases, strict=True)]
     grid = common_grid(planes)
+    planes, factors = zip(*map(_unscaled, planes), strict=True)
+    weights = weights * np.array(factors)[:, None, None]
     weights = np.where(abs(weights) < 1e-30, 0, weights).astype(np.float32)
     detail = Filter(len(weights), weights.tobytes(), biases.astype(np.float32).tobytes())
     inputs = (spread(plane, grid) for plane in planes)
@@ -99,6 +100,9 @@ def deconvolve(
 def pool(plane: Plane, op: str, window: Window) -> Plane:
     """The mean or max of a window: down the rows first, then along them."""
     inner = "add" if op == "mean" else op
+    if window.step == (len(window.rows), len(window.columns)) == (2, 2):  # Few enough for one step.
+        pooled = combine(inner, taps(plane, window))
+        return pooled / 4 if op == "mean" else pooled
     down = window._replace(columns=(0,), step=(window.step[0], 1))
     pooled = combine(inner, taps(plane, down))
     along = window._replace(rows=(0,), step=(1, window.step[1]))
@@ -108,7 +112,7 @@ def pool(plane: Plane, op: str, window: Window) -> Plane:
         half = along.step[1] // 2
         along = along._replace(columns=tuple(range(half)), step=(1, half))
     pooled = combine(inner, taps(pooled, along))
-    return pooled / constant(len(window.rows) * len(window.columns)) if op == "mean" else pooled
+    return pooled / (len(window.rows) * len(window.columns)) if op == "mean" else pooled
 
 
 def fold(plane: Plane, op: str) -> Plane:
@@ -169,6 +173,13 @@ def _repeat_rows(sources: Sequence[Plane], factor: int, offset: int = 0) -> Plan
     grid = common_grid(sources)
     window = Window(rows=(offset,), border="edge" if offset else None, repeat=factor)
     return node("tap", sources, Grid(_finer(grid.y, factor), grid.x), window=window)
+
+
+def _unscaled(plane: Plane) -> tuple[Plane, float]:
+    """`plane` as another times a number, which weights can absorb: one plane less to store."""
+    if plane.op == "mul" and plane.inputs[1].op == "constant":
+        return plane.inputs[0], plane.inputs[1].detail
+    return plane, 1
 
 
 def _weighted(points: Sequence[Plane], weights: Weights, bias: float) -> Plane:

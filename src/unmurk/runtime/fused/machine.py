@@ -27,6 +27,11 @@ class Processor(NamedTuple):
         return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
     @property
+    def has_fast_pairs(self) -> bool:
+        """Whether it multiplies bfloat16 pairs as often as floats. Intel's do so half as often."""
+        return "+avx512bf16" in self.features.split(",") and self.name.startswith("znver")
+
+    @property
     def accumulators(self) -> int:
         """How many vector registers may hold sums: three in four."""
         return 12 if self.triple.startswith("x86") and self.lanes < 16 else 24

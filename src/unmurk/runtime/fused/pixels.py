@@ -1,153 +1,140 @@
-"""The first and last stage of a pass: the caller's interleaved pixels to planes, and back."""
-
-from collections.abc import Iterator
+"""The machine code that takes values from the caller's rows, and puts values into them."""
 
 from llvmlite import ir
 
-from unmurk.runtime.fused.program import PIXEL_TYPES, Job
+from unmurk.runtime.fused.ends import Port
+from unmurk.runtime.fused.planes import Grid
+from unmurk.runtime.fused.program import Array, Job
 from unmurk.runtime.fused.rows import RowBuilder
-from unmurk.runtime.fused.schedule import Stage
 from unmurk.runtime.fused.vectors import BYTE, FLOAT, INT32, POINTER, Value, index
 
-_ELEMENTS = {"uint8": BYTE, "uint16": ir.IntType(16), "float32": FLOAT}
+_ELEMENTS = {"uint8": (BYTE, 1), "uint16": (ir.IntType(16), 2), "float32": (FLOAT, 4)}
+_CACHE_LINE = 64
+# One shuffle moves this many bytes of each point into or out of a 32-bit lane.
+_BYTES_IN_A_LANE = 3
 
 
-def decode(code: RowBuilder, stage: Stage, block: int) -> None:
-    """Rows and columns beyond the photo repeat its last."""
-    width, padded_width = code.argument(Job.WIDTH), code.argument(Job.PADDED_WIDTH)
-    source = _source_row(code)
-    rows = [(store.plane.detail, code.row(store, code.y)) for store in stage.stores]
+class _Row:
+    """The row that a stage's row `y` stands for. Its end goes through the stack, to stay in bounds.
 
-    for element in _each_pixel_type(code):
-        pixels = _PixelRow(code, source, element, block)
-        pixels.fetch_tail()
-        with code.loop(0, width, block) as along:
-            colours = pixels.read(along.counter)
-            for channel, row in rows:
-                code.put(colours[channel], row, along.counter)
-
-    last = code.plus(width, -1)
-    with code.loop(last, padded_width) as beyond:
-        for _, row in rows:
-            code.put(code.get(row, last), row, beyond.counter)
-    code.fill_borders(stage.stores)
-
-
-def encode(code: RowBuilder, stage: Stage, block: int) -> None:
-    """Below full strength, the result is blended with the source."""
-    width, destination = code.argument(Job.WIDTH), code.argument(Job.DESTINATION, POINTER)
-    source, strength = _source_row(code), code.argument(Job.STRENGTH, FLOAT)
-    rows = [code.row(stage.reads[plane, None], code.y) for plane in stage.planes[0].inputs]
-
-    def write(target: _PixelRow, original: _PixelRow | None) -> None:
-        with code.loop(0, width, block) as along:
-            colours = [code.get_vector(row, along.counter, block) for row in rows]
-            if original:
-                pairs = zip(original.read(along.counter), colours, strict=True)
-                colours = [code.lerp(*pair, code.splat(strength, block)) for pair in pairs]
-            target.write(along.counter, colours)
-
-    with code.if_then(code.below(code.y, code.argument(Job.HEIGHT))):
-        for element in _each_pixel_type(code):
-            start = code.at(destination, code.times(code.mul(code.y, width), 3), element)
-            target = _PixelRow(code, start, element, block)
-            with code.if_else(code.fcmp_ordered("==", strength, FLOAT(1))) as (in_full, in_part):
-                with in_full:
-                    write(target, None)
-                with in_part:
-                    original = _PixelRow(code, source, element, block)
-                    original.fetch_tail()
-                    write(target, original)
-            target.flush_tail()
-
-
-class _PixelRow:
-    """A row of the caller's. Its last, partial block goes through the stack, to stay in bounds.
-
-    Using a block prefetches the one below it.
+    Blocks are converted one register's worth at a time, which LLVM shuffles best.
     """
 
-    def __init__(self, code: RowBuilder, start: Value, element: ir.Type, block: int) -> None:
-        self._code, self._start, self._element, self._block = code, start, element, block
-        self._whole = code.and_(code.argument(Job.WIDTH), index(-block))
-        self._spare = code.room(element, 3 * block)
+    def __init__(self, code: RowBuilder, port: Port, block: int, lanes: int) -> None:
+        self._code, self._port, self._block, self._lanes = code, port, block, min(block, lanes)
+        self._element, self._element_bytes = _ELEMENTS[port.dtype]
+        first = Job.ARRAYS + len(Array._fields) * port.slot
+        self._stride, height, self._width = (code.argument(first + field) for field in (1, 2, 3))
+        y = code.plus(code.times(code.y, port.cell), port.row)
+        self._is_inside = code.below(y, height)
+        offset = code.mul(code.least(y, code.plus(height, -1)), self._stride)
+        self._start = code.at(code.argument(first, POINTER), offset, BYTE)
+        self._whole = code.and_(self._width, index(-block * port.cell))
+        # The block that the row ends in, and one that stands for all those after it.
+        self._spare = code.room(self._element, 2 * block * port.values)
+
+    def _pieces(self, x: Value) -> list[Value]:
+        """The addresses of the block at `x`. The block below it is prefetched."""
+        code, port = self._code, self._port
+        pixel = code.times(x, port.cell)
+        direct = self._pixel(self._start, pixel)
+        below = code.at(direct, code.times(self._stride, port.cell), BYTE)
+        for line in range(0, self._block * port.values * self._element_bytes, _CACHE_LINE):
+            code.prefetch(code.at(below, line, BYTE))
+        beyond = code.least(code.sub(pixel, self._whole), self._block * port.cell)
+        is_whole = code.below(pixel, self._whole)
+        start = code.select(is_whole, direct, self._pixel(self._spare, beyond))
+        points = range(0, self._block, self._lanes)
+        return [code.at(start, point * port.values, self._element) for point in points]
+
+    def _pixel(self, row: Value, column: Value) -> Value:
+        return self._code.at(row, self._code.times(column, self._port.channels), self._element)
+
+    def _copy_end(self, count: Value, *, to_spare: bool) -> None:
+        code = self._code
+        with code.if_then(code.below(0, count)), code.loop(0, count) as each:
+            column = code.least(code.add(self._whole, each.counter), code.plus(self._width, -1))
+            ends = self._pixel(self._start, column), self._pixel(self._spare, each.counter)
+            source, target = ends if to_spare else reversed(ends)
+            for channel in range(self._port.channels):
+                code.put(code.get(source, channel, self._element), target, channel)
+
+
+class SourceRow(_Row):
+    """Rows and columns beyond the picture repeat its last."""
+
+    def __init__(self, code: RowBuilder, port: Port, block: int, lanes: int, grid: Grid) -> None:
+        super().__init__(code, port, block, lanes)
+        rest = code.sub(code.times(code.width_of(grid.x), port.cell), self._whole)
+        self._copy_end(code.least(rest, 2 * block * port.cell), to_spare=True)
+        self._values: list[Value] = []
 
     def read(self, x: Value) -> list[Value]:
-        code = self._code
-        code.prefetch(code.at(self._pixel(x), code.argument(Job.SOURCE_STRIDE), BYTE))
-        return _unpack(code, code.get_vector(self._block_at(x), 0, 3 * self._block, self._element))
+        """Each of a point's values, in 0..1. All are loaded at the first call."""
+        if not self._values:
+            length = self._lanes * self._port.values
+            pieces = [
+                self._unpack(self._code.get_vector(piece, 0, length, self._element))
+                for piece in self._pieces(x)
+            ]
+            self._values = [self._code.join(parts) for parts in zip(*pieces, strict=True)]
+        return self._values
 
-    def write(self, x: Value, colours: list[Value]) -> None:
-        code = self._code
-        code.prefetch(self._pixel(code.add(x, code.argument(Job.WIDTH))))
-        code.put(_pack(code, colours, self._element), self._block_at(x))
-
-    def fetch_tail(self) -> None:
-        self._copy_tail(self._pixel(self._whole), self._spare)
-
-    def flush_tail(self) -> None:
-        self._copy_tail(self._spare, self._pixel(self._whole))
-
-    def _pixel(self, x: Value) -> Value:
-        return self._code.at(self._start, self._code.times(x, 3), self._element)
-
-    def _block_at(self, x: Value) -> Value:
-        return self._code.select(self._code.below(x, self._whole), self._pixel(x), self._spare)
-
-    def _copy_tail(self, source: Value, target: Value) -> None:
-        code = self._code
-        count = code.times(code.sub(code.argument(Job.WIDTH), self._whole), 3)
-        with code.if_then(code.below(0, count)), code.loop(0, count) as each:
-            code.put(code.get(source, each.counter, self._element), target, each.counter)
-
-
-def _source_row(code: RowBuilder) -> Value:
-    y = code.least(code.y, code.plus(code.argument(Job.HEIGHT), -1))
-    offset = code.mul(y, code.argument(Job.SOURCE_STRIDE))
-    return code.at(code.argument(Job.SOURCE, POINTER), offset, BYTE)
-
-
-def _each_pixel_type(code: RowBuilder) -> Iterator[ir.Type]:
-    chosen = code.argument(Job.PIXEL_TYPE)
-    for number, name in enumerate(PIXEL_TYPES):
-        with code.if_then(code.icmp_signed("==", chosen, index(number))):
-            yield _ELEMENTS[name]
+    def _unpack(self, stored: Value) -> list[Value]:
+        code, lanes, count = self._code, self._lanes, self._port.values
+        floats, integers = ir.VectorType(FLOAT, lanes), ir.VectorType(INT32, lanes)
+        unpacked = []
+        for value in range(count):
+            if self._element == BYTE:
+                byte = value % _BYTES_IN_A_LANE
+                starts = range(value - byte, count * lanes, count)
+                order = [start + min(k, count - 1, 2) for start in starts for k in range(4)]
+                packed = code.bitcast(code.permute(stored, order), integers)
+                white = 255 << 8 * byte
+                levels = code.and_(packed, code.splat(white, lanes, INT32))
+            else:
+                levels = code.permute(stored, range(value, count * lanes, count))
+                if self._element == FLOAT:
+                    unpacked.append(code.apply("min", code.apply("max", levels, 0), 1))
+                    continue
+                levels, white = code.zext(levels, integers), 65535
+            # Not fused with what follows, so that every reader sees the same value.
+            unpacked.append(code.fmul(code.sitofp(levels, floats), code.splat(1 / white, lanes)))
+        return unpacked
 
 
-def _unpack(code: RowBuilder, pixels: Value) -> list[Value]:
-    element, block = pixels.type.element, pixels.type.count // 3
-    floats, integers = ir.VectorType(FLOAT, block), ir.VectorType(INT32, block)
-    colours = []
-    for channel in range(3):
+class ResultRow(_Row):
+    """What lies beyond the picture is dropped."""
+
+    def __init__(self, code: RowBuilder, port: Port, block: int, lanes: int) -> None:
+        super().__init__(code, port, block, lanes)
+        self._width, self._whole = (
+            code.select(self._is_inside, columns, index(0))
+            for columns in (self._width, self._whole)
+        )
+
+    def write(self, x: Value, values: list[Value]) -> None:
+        code, lanes = self._code, self._lanes
+        for number, piece in enumerate(self._pieces(x)):
+            points = range(number * lanes, (number + 1) * lanes)
+            code.put(self._pack([code.permute(value, points) for value in values]), piece)
+
+    def finish(self) -> None:
+        self._copy_end(self._code.sub(self._width, self._whole), to_spare=False)
+
+    def _pack(self, values: list[Value]) -> Value:
+        code, lanes, element = self._code, self._lanes, self._element
         if element == FLOAT:
-            values = code.permute(pixels, range(channel, 3 * block, 3))
-            colours.append(code.apply("min", code.apply("max", values, 0), 1))
-            continue
-        # One shuffle puts each pixel's bytes in a 32-bit lane, for all three channels.
-        if element == BYTE:
-            lanes = [3 * pixel + min(byte, 2) for pixel in range(block) for byte in range(4)]
-            packed = code.bitcast(code.permute(pixels, lanes), integers)
-            values = code.and_(packed, code.splat(255 << 8 * channel, block, INT32))
-            white = 255 << 8 * channel
-        else:
-            values = code.zext(code.permute(pixels, range(channel, 3 * block, 3)), integers)
-            white = 65535
-        # Not fused with what follows, so that every reader sees the same value.
-        colours.append(code.fmul(code.sitofp(values, floats), code.splat(1 / white, block)))
-    return colours
-
-
-def _pack(code: RowBuilder, colours: list[Value], element: ir.Type) -> Value:
-    if element == FLOAT:
-        return code.interleave(colours)
-    block = colours[0].type.count
-    integers = ir.VectorType(INT32, block)
-    white = 2**element.width - 1
-    levels = [code.fptosi(code.multiply_add(colour, white, 0.5), integers) for colour in colours]
-    if element != BYTE:
-        return code.interleave([code.trunc(v, ir.VectorType(element, block)) for v in levels])
-    packed = levels[0]
-    for channel in (1, 2):
-        packed = code.or_(packed, code.shl(levels[channel], code.splat(8 * channel, block, INT32)))
-    lanes = [4 * pixel + channel for pixel in range(block) for channel in range(3)]
-    return code.permute(code.bitcast(packed, ir.VectorType(BYTE, 4 * block)), lanes)
+            return code.interleave(values)
+        integers, white = ir.VectorType(INT32, lanes), 2**element.width - 1
+        levels = [code.fptosi(code.multiply_add(value, white, 0.5), integers) for value in values]
+        if element != BYTE:
+            return code.interleave([code.trunc(v, ir.VectorType(element, lanes)) for v in levels])
+        packed: list[Value] = []
+        places = [divmod(value, _BYTES_IN_A_LANE) for value in range(len(values))]
+        for level, (_, byte) in zip(levels, places, strict=True):
+            shifted = code.shl(level, code.splat(8 * byte, lanes, INT32))
+            packed.append(code.or_(packed.pop(), shifted) if byte else level)
+        first, *second = (code.bitcast(word, ir.VectorType(BYTE, 4 * lanes)) for word in packed)
+        order = [4 * (word * lanes + at) + byte for at in range(lanes) for word, byte in places]
+        return code.permute(first, order, *second)

@@ -30,8 +30,8 @@ class Plan(NamedTuple):
 
 def make_plan(program: Program, threads: int, height: int, width: int) -> Plan:
     padded = [_round_up(size, program.size_multiple) for size in (height, width)]
-    widest = max(_round_up(slab.x.extent(padded[1]), slab.block) for slab in program.slabs)
-    zero_floats = _round_up(widest, MARGIN) + 2 * MARGIN
+    widths = (_round_up(slab.x.extent(padded[1]), slab.block) for slab in program.slabs)
+    zero_floats = _round_up(max(widths, default=0), MARGIN) + 2 * MARGIN
     # Offsets count from the first zero that is not a margin.
     used = {"kept": zero_floats, "rings": MARGIN}
     places = []
@@ -47,8 +47,8 @@ def make_plan(program: Program, threads: int, height: int, width: int) -> Plan:
         places.append(Place(used[arena], plane_stride, row_stride))
         used[arena] += _round_up(slab.planes * plane_stride, MARGIN) + MARGIN
 
-    job = np.concatenate([np.zeros(Job.SLABS, np.int64), np.ravel(places)])
-    job[[Job.HEIGHT, Job.WIDTH, Job.PADDED_HEIGHT, Job.PADDED_WIDTH]] = height, width, *padded
+    job = np.concatenate([np.zeros(Job.SLABS, np.int64), np.array(places, np.int64).ravel()])
+    job[[Job.PADDED_HEIGHT, Job.PADDED_WIDTH]] = padded
     scene = [
         places[slab].offset + places[slab].plane_stride * plane for slab, plane in program.scene
     ]

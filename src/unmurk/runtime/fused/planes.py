@@ -58,7 +58,6 @@ GATHERING = {
     "spread",  # one value for the whole grid
     "fold",  # the mean, max or min along an axis
     "resample",  # linear interpolation along an axis, to any size
-    "encode",  # the caller's pixels, from red, green and blue
 }
 
 
@@ -82,11 +81,17 @@ class Plane:
         return pointwise("mul", self, other)
 
     def __truediv__(self, other: Plane | float) -> Plane:
-        if isinstance(other, Plane) and other.op == "constant" and other.detail:
+        other = other if isinstance(other, Plane) else constant(other)
+        if other.op == "constant" and other.detail:
             return self * float(1 / other.detail)
-        if not isinstance(other, Plane) or (other.grid == UNIFORM and self.grid != UNIFORM):
+        if other.grid == UNIFORM and self.grid != UNIFORM:
             return self * pointwise("div", 1, other)
         return pointwise("div", self, other)
+
+
+class Roots(NamedTuple):
+    writes: tuple[Plane, ...]
+    scene: tuple[Plane, ...] = ()
 
 
 _known: weakref.WeakValueDictionary[Hashable, Plane] = weakref.WeakValueDictionary()

@@ -7,7 +7,8 @@ from typing import NamedTuple
 MARGIN = 16
 """Floats on each side of a stored row, which hold its border. Also the alignment of rows."""
 
-PIXEL_TYPES = ("uint8", "uint16", "float32")
+FIRST_RESULT = 3
+"""A job has room for this many arrays of the source, and then for as many of the result."""
 
 
 class Unsupported(Exception):
@@ -18,20 +19,24 @@ class NoSuchOutput(Unsupported):
     """The graph has no output of the name that was asked for."""
 
 
-class Job(IntEnum):
-    """Where each 64-bit argument of one call is. The slabs' places follow them."""
+class Array(NamedTuple):
+    """One of the caller's. Its stride is in bytes, and its width in pixels."""
 
-    SOURCE = 0
-    SOURCE_STRIDE = 1
-    DESTINATION = 2
-    PIXEL_TYPE = 3
-    HEIGHT = 4
-    WIDTH = 5
-    PADDED_HEIGHT = 6
-    PADDED_WIDTH = 7
-    STRENGTH = 8
-    KEPT = 9
-    SLABS = 10
+    address: int
+    stride: int
+    height: int
+    width: int
+
+
+class Job(IntEnum):
+    """Where each 64-bit argument of one call is."""
+
+    PADDED_HEIGHT = 0
+    PADDED_WIDTH = 1
+    NUMBER = 2
+    KEPT = 3
+    ARRAYS = 4
+    SLABS = ARRAYS + 2 * FIRST_RESULT * len(Array._fields)
 
 
 class Place(NamedTuple):

@@ -6,16 +6,14 @@ into a ring, `lead` ticks before that row's own, which is just soon enough for t
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from unmurk.runtime.fused.importer import Roots
-from unmurk.runtime.fused.planes import GATHERING, Grid, Plane, Window, ancestors
+from unmurk.runtime.fused.planes import GATHERING, Grid, Plane, Roots, Window, ancestors
 
 # No dearer to work out again than to load.
-_FREE = {"constant", "by_row", "spread", "tap"}
+_FREE = {"constant", "by_row", "number", "spread", "tap", "read"}
 # These are not values that could be stored as they are.
 _NEVER_KEPT = _FREE | {"conv", "interleave"}
 
@@ -36,8 +34,6 @@ class Stage:
     """One loop along a row."""
 
     grid: Grid
-    kind: str
-    """decode, encode or compute."""
     planes: list[Plane] = field(default_factory=list)
     """What it works out, inputs first."""
     stores: list[Store] = field(default_factory=list)
@@ -82,9 +78,9 @@ def _split(roots: Roots) -> list[tuple[list[Plane], list[Plane]]]:
     """Each pass's planes, and those of them that later passes load instead of working out."""
     phase: dict[Plane, int] = {}
     goals: dict[tuple[int, int], list[Plane]] = defaultdict(list)
-    for plane in ancestors([roots.picture, *roots.scene]):
+    for plane in ancestors([*roots.writes, *roots.scene]):
         phase[plane] = max((phase[p] + (p.op == "keep") for p in plane.inputs), default=0)
-        if plane.op in ("keep", "encode"):
+        if plane.op in ("keep", "write"):
             goals[phase[plane], plane.grid.y.fixed].append(plane)
 
     done: set[Plane] = set()
@@ -102,7 +98,7 @@ def _split(roots: Roots) -> list[tuple[list[Plane], list[Plane]]]:
 def _stages(members: list[Plane], lasting: list[Plane], kept: _Stores) -> list[Stage]:
     stage_of, stages = _assign(members)
     rings = _Stores(kept=False)
-    gathered = {source for plane in members if plane.op in GATHERING for source in plane.inputs}
+    free = _free(members)
     links: list[tuple[Stage, Window, Store]] = []
 
     for plane in lasting:
@@ -110,13 +106,12 @@ def _stages(members: list[Plane], lasting: list[Plane], kept: _Stores) -> list[S
     for stage in stages:
         own = [plane for plane in members if stage_of[plane] is stage]
         stage.stores += [store for plane in own for store in rings[plane]]
-        waiting = [store.plane for store in stage.stores] + [p for p in own if p.op == "encode"]
+        waiting = [store.plane for store in stage.stores] + [p for p in own if p.op == "write"]
         local = set(waiting)
         while waiting:
             plane = waiting.pop()
             for source in plane.inputs:
-                free = source.op in _FREE and source not in gathered
-                if plane.op in GATHERING or not (free or stage_of.get(source) is stage):
+                if plane.op in GATHERING or not (source in free or stage_of.get(source) is stage):
                     stores = rings if source in stage_of else kept
                     store = stores.demand(source, plane.window)
                     stage.reads[source, plane.window.border] = store
@@ -130,23 +125,30 @@ def _stages(members: list[Plane], lasting: list[Plane], kept: _Stores) -> list[S
     return [stage for stage in reversed(stages) if stage.planes]
 
 
+def _free(members: list[Plane]) -> set[Plane]:
+    """What each stage works out for itself. Decoding a colour again beats a tall ring of it."""
+    decoding = {plane for plane in members if plane.op == "colour"}
+    for plane in reversed(members):
+        if plane in decoding and plane.op not in GATHERING:
+            decoding.update(plane.inputs)
+    gathered = {source for plane in members if plane.op in GATHERING for source in plane.inputs}
+    return {plane for plane in members if plane.op in _FREE or plane in decoding} - gathered
+
+
 def _assign(members: list[Plane]) -> tuple[dict[Plane, Stage], list[Stage]]:
     """Put each plane in the stage of its first reader. Readers come first in the list."""
     depth = dict.fromkeys(members, 0)
     for plane in reversed(members):
         for source in plane.inputs:
             if source in depth:
-                apart = plane.op in GATHERING or source.op == "decode"
-                depth[source] = max(depth[source], depth[plane] + apart)
+                depth[source] = max(depth[source], depth[plane] + (plane.op in GATHERING))
 
-    stages: dict[tuple[float, Grid, str], Stage] = {}
+    stages: dict[tuple[int, Grid], Stage] = {}
     stage_of = {}
     for plane in members:
         level = depth[plane.inputs[0] if plane.op == "pick" else plane]
         grid = plane.inputs[0].grid if plane.op == "interleave" else plane.grid
-        kind = plane.op if plane.op in ("decode", "encode") else "compute"
-        key = (math.inf if kind == "decode" else level, grid, kind)
-        stage_of[plane] = stages.setdefault(key, Stage(grid, kind))
+        stage_of[plane] = stages.setdefault((level, grid), Stage(grid))
     return stage_of, [stages[key] for key in sorted(stages)]
 
 

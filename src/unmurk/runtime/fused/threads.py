@@ -11,7 +11,7 @@ from typing import TypeVar
 
 Task = TypeVar("Task")
 
-thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
+_thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
 
 
 def core_count() -> int:
@@ -21,14 +21,19 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
+def usable_cores() -> int:
+    """Those that the work in hand should spread over."""
+    return min(core_count(), _thread_cap.get() or core_count())
+
+
 @contextlib.contextmanager
 def at_most_threads(count: int) -> Iterator[None]:
     """For a caller that keeps the other cores busy itself, so that helpers would only jostle."""
-    token = thread_cap.set(max(1, count))
+    token = _thread_cap.set(max(1, count))
     try:
         yield
     finally:
-        thread_cap.reset(token)
+        _thread_cap.reset(token)
 
 
 def share(work: Callable[[int, Task], None], tasks: Sequence[Task], most_workers: int) -> None:

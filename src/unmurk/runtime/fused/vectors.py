@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -43,6 +43,14 @@ class _Shuffle(ir.ShuffleVector):  # type: ignore[misc]
     """Skips llvmlite's lane-by-lane checks, which take longer than LLVM takes to compile."""
 
     __init__ = ir.Instruction.__init__
+
+
+class _Bfloat16(ir.HalfType):  # type: ignore[misc]
+    def __new__(cls) -> Self:
+        return object.__new__(cls)
+
+    def __str__(self) -> str:
+        return "bfloat"
 
 
 @dataclass
@@ -129,8 +137,12 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def intrinsic(self, name: str, result: Any, *arguments: Value) -> Value:
         """Call `llvm.<name>`; LLVM itself corrects the suffix that names the types."""
+        suffix = f"v{getattr(arguments[-1].type, 'count', 0)}"
+        return self._call_llvm(f"{name}.{suffix}", result, *arguments)
+
+    def _call_llvm(self, name: str, result: Any, *arguments: Value) -> Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        full_name = f"llvm.{name}.v{getattr(arguments[-1].type, 'count', 0)}"
+        full_name = f"llvm.{name}"
         function = self.module.globals.get(full_name) or ir.Function(
             self.module, signature, full_name
         )
@@ -158,16 +170,21 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self._insert(shuffled)
         return shuffled
 
-    def interleave(self, parts: Sequence[Value]) -> Value:
-        length, joined = parts[0].type.count, list(parts)
+    def join(self, parts: Sequence[Value]) -> Value:
+        """One after another; the last is repeated up to a power of two."""
+        joined = list(parts)
         while len(joined) > 1:
             joined += joined[-1:] * (len(joined) % 2)
             both = range(2 * joined[0].type.count)
             joined = [
                 self.permute(a, both, b) for a, b in zip(joined[::2], joined[1::2], strict=True)
             ]
+        return joined[0]
+
+    def interleave(self, parts: Sequence[Value]) -> Value:
+        length = parts[0].type.count
         order = [part * length + lane for lane in range(length) for part in range(len(parts))]
-        return self.permute(joined[0], order)
+        return self.permute(self.join(parts), order)
 
     def apply(self, op: str, *operands: Value | float) -> Value:
         """One pointwise operation of the planes. Numbers may stand for vectors."""
@@ -194,6 +211,27 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
                 return self._exp2(a)
         assert op == "log2"
         return self._log2(a)
+
+    def pair(self, first: Value, second: Value) -> Value:
+        """Both rounded to bfloat16, side by side in the bits of each float."""
+        length = first.type.count
+        low, high = (
+            self.add(self.bitcast(value, ir.VectorType(INT32, length)), self.splat(2**15, length, INT32))
+            for value in (first, second)
+        )
+        low = self.lshr(low, self.splat(16, length, INT32))
+        high = self.and_(high, self.splat(-(2**16), length, INT32))
+        return self.bitcast(self.or_(low, high), first.type)
+
+    def dot_pairs(self, a: Value, b: Value, total: Value) -> Value:
+        """`multiply_add` for both halves of what `pair` makes. Only with AVX-512's bfloat16."""
+        floats, halves = ir.VectorType(FLOAT, 16), ir.VectorType(_Bfloat16(), 32)
+        sums = []
+        for start in range(0, total.type.count, 16):
+            before, *pairs = (self.permute(v, range(start, start + 16)) for v in (total, a, b))
+            factors = (self.bitcast(pair, halves) for pair in pairs)
+            sums.append(self._call_llvm("x86.avx512bf16.dpbf16ps.512", floats, before, *factors))
+        return self.join(sums)
 
     def multiply_add(self, a: Value | float, b: Value | float, c: Value | float) -> Value:
         return self.apply("add", self.apply("mul", a, b), c)
