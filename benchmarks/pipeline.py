@@ -30,7 +30,7 @@ from PIL import Image
 import unmurk
 from unmurk.media.photos import list_photos, read_rgb
 from unmurk.media.video_writing import H264_OPTIONS
-from unmurk.runtime.fused.threads import core_count
+from unmurk.runtime.threads import core_count
 
 UNMURK = [sys.executable, "-m", "unmurk"]
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, JpegImagePlugin
 
 import unmurk as library
 from unmurk.media.photos import Photo, read_photo, read_rgb, write_photo
@@ -33,6 +33,22 @@ def test_a_dark_photo_is_brightened_in_its_own_format(unmurk, scenes, suffix):
     result = read_photo(f"夜 [b]-restored{suffix}")
     assert result.format == read_photo(f"夜 [b]{suffix}").format
     assert np.abs(result.pixels - library.restore(f"夜 [b]{suffix}").astype(int)).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("size", "orientation", "subsampling"),
+    [((1802, 1206), 1, 2), ((1802, 1206), 6, 2), ((1801, 1206), 1, 2), ((1802, 1206), 1, 0)],
+)
+def test_a_large_jpeg_comes_out_as_from_python(unmurk, scenes, size, orientation, subsampling):
+    exif = Image.Exif()
+    exif.update({0x0112: orientation, 0x010F: "Maker"})
+    Image.fromarray(scenes.night).resize(size).save("a.jpg", exif=exif, subsampling=subsampling)
+    assert unmurk("restore", "a.jpg", "-o", "b.jpg").status == 0
+    errors = read_rgb("b.jpg") - library.restore("a.jpg").astype(int)
+    assert np.abs(errors).mean() < 1.5 and np.abs(errors.mean((0, 1))).max() < 0.3
+    with Image.open("b.jpg") as result:
+        assert dict(result.getexif()) == {0x010F: "Maker"}
+        assert JpegImagePlugin.get_sampling(result) == subsampling
 
 
 def test_a_good_photo_keeps_its_bytes(unmurk, scenes):

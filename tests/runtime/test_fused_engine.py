@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,11 +16,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+import unmurk
 from unmurk.errors import UnmurkError
+from unmurk.media.photos import read_rgb
 from unmurk.networks.dehazer import Dehazer
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight
 from unmurk.networks.storage import save_network
+from unmurk.runtime.catalog import find_model
 from unmurk.runtime.fused import ends, machine
 from unmurk.runtime.fused.compiler import compile_planes
 from unmurk.runtime.fused.engine import Engine, convert
@@ -45,6 +49,7 @@ class Retrained:
         with torch.no_grad():
             for weights in self.network.parameters():
                 weights += 0.03 * torch.randn_like(weights)
+        self.network.tolerates_bfloat16 = False
         save_network(self.network, self.path, training_data="")
         self.engine = Engine(self.path, threads=3)
 
@@ -109,6 +114,16 @@ def test_narrower_vectors(retrained, name, cpu, features, lanes):
     for pixels in (dim_noise(1, 1), dim_noise(45, 71), dim_noise(300, 203, "uint16")):
         tolerance = WHITE[pixels.dtype.name] * 2e-4 + 0.5
         assert abs(engine(pixels) - model.expected(pixels)).max() <= tolerance
+
+
+def test_bfloat16_pairs_move_no_pixel_by_more_than_a_level():
+    if "+avx512bf16" not in machine.host().features:
+        pytest.skip("this processor has no bfloat16")
+    engine = Engine(find_model("lowlight"), processor=machine.host()._replace(name="znver4"))
+    night = read_rgb(Path(unmurk.__file__).with_name("samples") / "dark.jpg")
+    for pixels in (night, night[:37, :51] // 4):
+        exact = engine(pixels / np.float32(255)) * 255
+        assert 0.5 < abs(engine(pixels) - exact).max() < 1.5
 
 
 def test_compiles_for_arm(retrained):

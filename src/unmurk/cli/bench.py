@@ -55,7 +55,7 @@ def command(
     from unmurk.restoration.models import choose_model
     from unmurk.runtime.catalog import find_model
     from unmurk.runtime.fused.machine import host
-    from unmurk.runtime.fused.threads import core_count
+    from unmurk.runtime.threads import core_count
 
     picture = speed.murky_picture(*_parse_size(size))
     graphs = [(find_model(peer), peer.name) for peer in peers or ()]

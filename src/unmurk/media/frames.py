@@ -13,7 +13,7 @@ from unmurk.media.arrays import Pixels, turn_upright
 from unmurk.runtime.fused.formats import Format, Picture, Yuv
 
 MAX_FRAME_PIXELS = 8192 * 8192
-_SAMPLE_SIZE = (256, 144)
+_SAMPLE_SIZE = (256, 72)
 
 
 @dataclass

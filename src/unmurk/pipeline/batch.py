@@ -12,7 +12,7 @@ from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job, Outputs
 from unmurk.pipeline.results import Models, Outcome
 from unmurk.pipeline.threads import in_parallel
-from unmurk.runtime.fused.threads import at_most_threads, core_count
+from unmurk.runtime.threads import at_most_threads, core_count
 
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]
 """Yields an outcome for each job: `run_here` with its models, or a cluster's like of it."""

@@ -11,7 +11,7 @@ from unmurk.media.arrays import to_uint8
 from unmurk.pipeline.results import Models, Result
 from unmurk.pipeline.threads import ahead, in_parallel
 from unmurk.runtime.fused.formats import Format, Picture, format_of
-from unmurk.runtime.fused.threads import at_most_threads, core_count
+from unmurk.runtime.threads import at_most_threads, core_count
 
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from unmurk.media.video_reading import VideoReader
     from unmurk.restoration.temporal import Guidance
 
-_FRAMES_ON_A_GPU = 8
+_MOST_FRAMES_AT_ONCE = 8
 
 
 @dataclass
@@ -43,8 +43,8 @@ def video_results(
     if reader.is_live:  # A frame that waited in a queue would no longer be the newest.
         return _process(decoded, reader, models, draw, to_encode)
     decoded = ahead(decoded)
-    if models.detector and models.detector.device == "cuda":
-        decoded = _detect_in_batches(decoded, models.detector)
+    if models.detector:
+        decoded = _detect_several_at_once(decoded, models.detector)
     return ahead(_process(decoded, reader, models, draw, to_encode))
 
 
@@ -63,17 +63,20 @@ def _decode(reader: VideoReader | LiveReader, models: Models) -> Generator[_Deco
         yield decoded
 
 
-def _detect_in_batches(
+def _detect_several_at_once(
     items: Generator[_Decoded, None, None], detector: Detector
 ) -> Generator[_Decoded, None, None]:
-    """Frames that reach a GPU at the same time run as one batch."""
+    """On a GPU they run as one batch. On a CPU, no core waits for another after every layer."""
+    frames = _MOST_FRAMES_AT_ONCE
+    frames = frames if detector.device == "cuda" else min(frames, core_count())
 
+    @at_most_threads(core_count() // frames)
     def detect(item: _Decoded) -> _Decoded:
         item.found = detector.finish(item.for_detector) if item.for_detector else None
         return item
 
     with closing(items):
-        yield from in_parallel(detect, items, _FRAMES_ON_A_GPU)
+        yield from in_parallel(detect, items, frames)
 
 
 def _process(

@@ -62,7 +62,7 @@ class TemporalDenoiser:
         # Change measures the noise unless the camera moves, and roughness unless there is detail.
         noise = max(min(_typical(change), 1.6 * _typical(roughness)), _LEAST_NOISE)
         # Fine detail that slides across the frame looks just like heavy noise.
-        is_sliding = _is_sliding(self._history[0], arrays[0])
+        is_sliding = noise > _MOST_NOISE_IN_MOTION and _is_sliding(self._history[0], arrays[0])
         self._camera_motion = max(float(is_sliding), 0.85 * self._camera_motion)
         noise -= self._camera_motion * max(noise - _MOST_NOISE_IN_MOTION, 0)
         changes = measures[:, ::4, ::4, 0].mean((1, 2)) + 1e-9

@@ -71,11 +71,13 @@ def openvino_core() -> Any:
     return core
 
 
-def compile_graph(graph: Any, precision: Precision) -> Any:
+def compile_graph(graph: Any, precision: Precision, streams: int = 1) -> Any:
+    """`streams` is how many calls run at once, each on its share of the cores."""
     core = openvino_core()
     if "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
         precision = "f32"
-    return core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+    settings = {"INFERENCE_PRECISION_HINT": precision, "NUM_STREAMS": streams}
+    return core.compile_model(graph, "CPU", settings)
 
 
 class OpenVinoSession:

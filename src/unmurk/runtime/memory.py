@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 _ALIGNMENT = 64  # The widest vectors.
 _MOST_BYTES = 2**26
 _MOST_SPARE_BYTES = 2**28
-_MOST_SPARES = 16
+_MOST_SPARES = 48
 
 _spares: collections.deque[NDArray[np.uint8]] = collections.deque(maxlen=_MOST_SPARES)
 

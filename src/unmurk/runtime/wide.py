@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from unmurk.runtime import code_cache, int8
 from unmurk.runtime.general import (
     OpenVinoSession,
+    Precision,
     Session,
     compile_graph,
     default_backend,
@@ -24,6 +25,7 @@ from unmurk.runtime.general import (
 )
 from unmurk.runtime.model_file import parse_model, read_bytes
 from unmurk.runtime.quiet import import_openvino
+from unmurk.runtime.threads import core_count, usable_cores
 
 Arithmetic = Literal["fastest", "bf16", "f32"]
 Size = tuple[int, int]
@@ -39,28 +41,30 @@ class WideNetwork:
         self, path: Path, arithmetic: Arithmetic = "fastest", input_type: type = np.float32
     ) -> None:
         self._path, self._arithmetic, self._input_type = path, arithmetic, input_type
-        self._sessions: dict[Size | None, Callable[[NDArray[np.uint8]], dict[str, Any]]] = {}
+        self._sessions: dict[object, Callable[[NDArray[np.uint8]], dict[str, Any]]] = {}
         self._opening = threading.Lock()
 
     def __call__(self, rgb: NDArray[np.uint8], *, usual_size: bool = False) -> NDArray[np.float32]:
         """The first output, without its batch axis, for `rgb` [H, W, 3].
 
         A `usual_size` gets a graph of its own, which is faster than the one for every size.
+        Callers that each have a share of the cores run side by side, which is faster than in turn.
         """
         on_openvino = default_backend() == "openvino"
         size = (rgb.shape[0], rgb.shape[1]) if usual_size and on_openvino else None
+        key = (size, core_count() // usable_cores() if on_openvino else 1)
         with self._opening, explained(self._path):
-            if size not in self._sessions:
-                self._sessions[size] = self._open_openvino(size) if on_openvino else self._open()
+            if key not in self._sessions:
+                self._sessions[key] = self._open_openvino(*key) if on_openvino else self._open()
         with explained(self._path, "run"):
-            outputs = self._sessions[size](rgb[None])
+            outputs = self._sessions[key](rgb[None])
         return np.asarray(next(iter(outputs.values()))[0], np.float32)
 
     def _open(self) -> Callable[[NDArray[np.uint8]], dict[str, Any]]:
         session = open_session(self._path)
         return lambda batch: session(to_planes(batch).astype(self._input_type, copy=False))
 
-    def _open_openvino(self, size: Size | None) -> Session:
+    def _open_openvino(self, size: Size | None, streams: int) -> Session:
         core, content = openvino_core(), read_bytes(self._path)
         host = [
             core.get_property("CPU", k) for k in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
@@ -73,15 +77,15 @@ class WideNetwork:
         if blob := code_cache.load(entry):
             precision, graph = blob.split(b" ", 1)  # an exported graph forgets its precision
             with contextlib.suppress(RuntimeError):  # made for another processor of the same name
-                settings = {_PRECISION: precision.decode()}
+                settings = {_PRECISION: precision.decode(), "NUM_STREAMS": streams}
                 return OpenVinoSession(core.import_model(graph, "CPU", settings))
-        compiled = self._compile(content, size)
+        compiled = self._compile(content, size, streams)
         precision = compiled.get_property(_PRECISION).get_type_name().encode()
         blob = precision + b" " + compiled.export_model().getvalue()
         code_cache.save(entry, blob, most_entries=_CACHED_GRAPHS)
         return OpenVinoSession(compiled)
 
-    def _compile(self, content: bytes, size: Size | None) -> Any:
+    def _compile(self, content: bytes, size: Size | None, streams: int) -> Any:
         graph = openvino_core().read_model(content)
         graph.reshape([1, 3, *(size or (-1, -1))])
         metadata = {
@@ -91,7 +95,8 @@ class WideNetwork:
             grids, plan = int8.grids_from_text(metadata[int8.METADATA_KEY]), int8.Plan(graph)
             if plan.tensors.keys() <= grids.keys():
                 plan.apply(grids, weight_bits=8 if _has_integer_dot_product() else 7)
-        return compile_graph(_taking_pixels(graph), "f32" if self._arithmetic == "f32" else "bf16")
+        precision: Precision = "f32" if self._arithmetic == "f32" else "bf16"
+        return compile_graph(_taking_pixels(graph), precision, streams)
 
 
 def to_planes(batch: NDArray[np.uint8]) -> NDArray[np.float32]:

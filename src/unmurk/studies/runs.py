@@ -11,7 +11,7 @@ from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.runtime.fused.threads import core_count
+from unmurk.runtime.threads import core_count
 from unmurk.studies.study import Run, Study
 
 FORMAT_VERSION = 1

@@ -13,6 +13,7 @@ from unmurk.pipeline.batch import photos_at_once
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job
 from unmurk.pipeline.results import Models, Outcome
+from unmurk.runtime.threads import at_most_threads, core_count
 
 MOST_FRAMES = 18_000
 
@@ -24,21 +25,26 @@ class Workers:
             "photo": ThreadPoolExecutor(photos_at_once()),
             "video": ThreadPoolExecutor(1),
         }
+        self._in_hand = 0
 
     async def run(
         self, job: Job, load: Callable[[], Models], request: Request
     ) -> tuple[Outcome, float]:
         """The job's outcome, and the seconds that it took once its turn had come."""
         hooks = Hooks(on_progress=_check_length)
-        work = self._pools[job.source.kind].submit(_timed, job, load, hooks)
+        is_crowded = job.source.kind == "photo" and self._in_hand >= photos_at_once()
+        sharing = at_most_threads(core_count() // (photos_at_once() if is_crowded else 1))
+        work = self._pools[job.source.kind].submit(sharing(_timed), job, load, hooks)
         # The body has been read, so the next message is that the client has gone.
         leaving = asyncio.ensure_future(request.receive())
         leaving.add_done_callback(lambda _: hooks.stop.set())
+        self._in_hand += 1
         try:
             return await asyncio.wrap_future(work)
         except asyncio.CancelledError:
             raise HTTPException(503, "the server is stopping") from None
         finally:
+            self._in_hand -= 1
             leaving.cancel()
             hooks.stop.set()
             if not work.cancel():

@@ -12,7 +12,7 @@ from unmurk.runtime import memory
 from unmurk.runtime.fused import machine
 from unmurk.runtime.fused.plan import Band, make_plan
 from unmurk.runtime.fused.program import FIRST_RESULT, MARGIN, Array, Job, Program
-from unmurk.runtime.fused.threads import share, usable_cores
+from unmurk.runtime.threads import share, usable_cores
 
 Scene = NDArray[np.float32]
 

@@ -215,10 +215,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def pair(self, first: Value, second: Value) -> Value:
         """Both rounded to bfloat16, side by side in the bits of each float."""
         length = first.type.count
-        low, high = (
-            self.add(self.bitcast(value, ir.VectorType(INT32, length)), self.splat(2**15, length, INT32))
-            for value in (first, second)
-        )
+        integers, half_a_step = ir.VectorType(INT32, length), self.splat(2**15, length, INT32)
+        low, high = (self.add(self.bitcast(v, integers), half_a_step) for v in (first, second))
         low = self.lshr(low, self.splat(16, length, INT32))
         high = self.and_(high, self.splat(-(2**16), length, INT32))
         return self.bitcast(self.or_(low, high), first.type)
