@@ -109,3 +109,10 @@ def test_bench_times_ours_and_a_peer_at_one_size(tmp_path, capsys):
     assert all((row["width"], row["height"], row["runs"]) == (64, 48, 3) for row in rows)
     assert max(row["times_fastest_peer"] for row in rows if row["model"] == "peer.onnx") == 1
     assert run(command) == 0 and "fastest peer" in capsys.readouterr().out
+
+
+def test_bench_knows_a_detector_that_does_not_say_so(square_detector, capsys):
+    assert (
+        run(["bench", f"--model={square_detector}", "--size=64x48", "--seconds=0", "--json"]) == 0
+    )
+    assert [row["model"] for row in json_lines(capsys)] == ["squares.onnx"]

@@ -7,7 +7,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, JpegImagePlugin
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.photos import Photo, list_photos, read_photo, read_rgb, write_photo
@@ -80,6 +80,19 @@ def test_large_jpegs_are_read_and_written_as_pillow_would(tmp_path, options):
     source.write_bytes(source.read_bytes()[:-5000])
     with pytest.raises(UnmurkError, match="damaged"):
         read_photo(source)
+
+
+@pytest.mark.parametrize("size", [(64, 48), (1802, 1202)])
+@pytest.mark.parametrize(
+    ("stored", "orientation", "written"),
+    [("4:4:4", 1, 0), ("4:2:2", 1, 1), ("4:2:2", 6, 0), ("4:2:0", 6, 2)],
+)
+def test_a_jpeg_loses_no_colour_resolution(tmp_path, size, stored, orientation, written):
+    image = Image.fromarray(gradient()).resize(size)
+    image.save(tmp_path / "a.jpg", subsampling=stored, exif=camera_exif(orientation))
+    write_photo(tmp_path / "b.jpg", read_photo(tmp_path / "a.jpg"))
+    with Image.open(tmp_path / "b.jpg") as copy:
+        assert JpegImagePlugin.get_sampling(copy) == written
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])

@@ -1,10 +1,6 @@
 """`unmurk synth`."""
 
-import logging
-import os
-import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,16 +8,10 @@ import typer
 
 from unmurk.cli.console import printable, with_progress
 from unmurk.cli.options import Overwrite
-from unmurk.errors import UnmurkError, UsageError
 
 if TYPE_CHECKING:
     from unmurk.media.arrays import Pixels
-    from unmurk.pipeline.planning import Job
-
-    # Takes a photo's job, its colour [H,W,3] and its seed; gives the same shape and dtype.
-    Degrade = Callable[[Job, Pixels, list[int]], Pixels]
-
-log = logging.getLogger("unmurk")
+    from unmurk.pipeline.synthesis import Degrade
 
 command = typer.Typer(
     help="""Make dark or hazy copies of photos.
@@ -66,10 +56,10 @@ def dark(
 
     lost = (2.0, 6.0) if stops is None else (stops, stops)
 
-    def degrade(_: "Job", colour: "Pixels", words: list[int]) -> "Pixels":
+    def degrade(_: Path, colour: "Pixels", words: list[int]) -> "Pixels":
         return darken_photo(colour, words, stops=lost, noise=noise)
 
-    synthesise(source, output, degrade, seed=seed, overwrite=overwrite)
+    _synthesise(source, output, degrade, seed, overwrite)
 
 
 @command.command()
@@ -112,96 +102,23 @@ def haze(
     depth_of = open_depth(depth, disparity=disparity)
     densities = DEFAULT_DENSITY if density is None else (density, density)
 
-    def degrade(job: "Job", colour: "Pixels", words: list[int]) -> "Pixels":
-        depths = depth_of(job.source.path, to_uint8(colour))
+    def degrade(path: Path, colour: "Pixels", words: list[int]) -> "Pixels":
+        depths = depth_of(path, to_uint8(colour))
         return haze_photo(colour, depths, NumpyDice(words), densities, plain=plain)
 
-    synthesise(source, output, degrade, seed=seed, overwrite=overwrite)
+    _synthesise(source, output, degrade, seed, overwrite)
 
 
-def synthesise(
-    source: Path, output: str, degrade: "Degrade", *, seed: int, overwrite: bool
-) -> None:
-    """Write a degraded copy of each photo under its own name, so that pairs and labels match."""
-    from unmurk.datasets.labels import is_labelled
+def _synthesise(source: Path, output: str, degrade: "Degrade", seed: int, overwrite: bool) -> None:
+    from unmurk.pipeline.synthesis import Synthesis
 
-    def write(sources: Sequence[Path], place: str) -> tuple[dict[Path, Path], bool]:
-        return _write_photos(sources, place, degrade, seed, overwrite)
-
-    if is_labelled(source):
-        is_whole = _write_labelled(source, Path(output), write, overwrite)
-    else:
-        _, is_whole = write([source], output)
+    watch = partial(with_progress, description="Synthesising")
+    is_whole = True
+    for copies in Synthesis(degrade, seed, overwrite, watch).write(source, output):
+        if count := len(copies.photos):
+            print(f"{count} photo{'s' * (count > 1)} -> {printable(copies.place)}")
+        if copies.labels:
+            print(f"labels -> {printable(str(copies.labels))}")
+        is_whole &= copies.is_whole
     if not is_whole:
         raise typer.Exit(1)
-
-
-def _write_labelled(
-    source: Path,
-    output: Path,
-    write: Callable[[Sequence[Path], str], tuple[dict[Path, Path], bool]],
-    overwrite: bool,
-) -> bool:
-    """Labels become COCO JSON: copied as they are, many would still point at the clear photos."""
-    from unmurk.datasets.label_formats import coco
-    from unmurk.datasets.labels import UNSPLIT, list_splits, read_labelled
-    from unmurk.pipeline.planning import already_exists
-
-    if source.is_file() and output.resolve() == source.parent.resolve():
-        raise UsageError(f"{output}: holds the set, whose labels the new ones would hide")
-    parts = []
-    for split in list_splits(source):
-        folder = output if split == UNSPLIT else output / split
-        labels = output / ("annotations.json" if split == UNSPLIT else f"{split}.json")
-        if source.resolve() in (labels.resolve(), output.resolve()):
-            raise UsageError(f"{source}: is a source, and a source is never overwritten")
-        if labels.exists() and not overwrite:
-            raise already_exists(labels)
-        parts.append((read_labelled(source, split), folder, labels))
-    are_whole = []
-    for labelled, folder, labels in parts:
-        copies, is_whole = write([photo.path for photo in labelled.photos], f"{folder}/")
-        photos = [replace(p, path=copies[p.path]) for p in labelled.photos if p.path in copies]
-        coco.write(replace(labelled, photos=photos), labels, folder)
-        print(f"labels -> {printable(str(labels))}")
-        are_whole.append(is_whole)
-    return all(are_whole)
-
-
-def _write_photos(
-    sources: Sequence[Path], output: str, degrade: "Degrade", seed: int, overwrite: bool
-) -> tuple[dict[Path, Path], bool]:
-    """Each photo's copy, and whether none failed."""
-    from unmurk.media.arrays import colour_of, with_colour
-    from unmurk.media.photos import read_photo, write_photo
-    from unmurk.pipeline.jobs import output_format
-    from unmurk.pipeline.planning import Outputs, already_exists, plan_jobs
-
-    plan = plan_jobs(sources, Outputs(output, overwrite=overwrite))
-    jobs = [job for job in plan.jobs if job.source.kind == "photo"]
-    if not jobs and not plan.errors:
-        raise UsageError(f"{sources[0]}: synth takes a photo, or a folder with photos in it")
-    for job in plan.jobs:
-        if job.source.kind != "photo":
-            log.warning("%s: passed over, as synth takes photos only", job.source.name)
-    for message in plan.errors:
-        log.error("%s", message)
-    copies = {}
-    for job in with_progress(jobs, "Synthesising"):
-        assert job.picture is not None
-        words = [seed, zlib.crc32(os.fsencode(job.key))]
-        try:
-            if os.path.lexists(job.picture) and not overwrite:
-                raise already_exists(job.picture)
-            photo = read_photo(job.source.path)
-            photo.pages[:] = [
-                with_colour(page, degrade(job, colour_of(page), words)) for page in photo.pages
-            ]
-            format = output_format(job.source.path, job.picture, photo)
-            write_photo(job.picture, photo, format=format)
-            copies[job.source.path] = job.picture
-        except UnmurkError as error:
-            log.error("%s", error)
-    if written := len(copies):
-        print(f"{written} photo{'s' * (written > 1)} -> {printable(output)}")
-    return copies, not plan.errors and written == len(jobs)

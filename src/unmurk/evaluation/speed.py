@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from unmurk.restoration.models import choose_model
 from unmurk.restoration.restorer import restore
 from unmurk.runtime.general import Backend, Precision, explained, open_session, openvino_core
 from unmurk.runtime.model_file import free_size, read_info, read_model
+
+if TYPE_CHECKING:
+    import onnx
 
 ROUNDS = 3
 OURS = "unmurk"
@@ -44,7 +48,7 @@ def ours(model: str, picture: Rgb8) -> Contender:
     """The whole public call: 8-bit pixels in, and 8-bit pixels or boxes out."""
     choice = choose_model(model)
     run: Callable[[], object] = partial(restore, picture, model=model)
-    if choice.task == "detect":
+    if choice.task == "detect" or (choice.path and _output_rank(read_model(choice.path)) == 3):
         from unmurk.detection.detector import detect
 
         run = partial(detect, picture, model=model)
@@ -58,8 +62,7 @@ def bare(path: Path, name: str, picture: Rgb8) -> Iterator[Contender]:
     A restorer gets the picture's size even if it declares another. Other graphs keep theirs.
     """
     graph, info = read_model(path), read_info(path)
-    shapes = [output.type.tensor_type.shape.dim for output in graph.graph.output]
-    makes_picture = bool(shapes) and len(shapes[0]) == 4
+    makes_picture = _output_rank(graph) == 4
     declared = free_size(graph, path)
     multiple = info.size_multiple if info else 1
     size = [-(-side // multiple) * multiple for side in picture.shape[:2]]
@@ -87,6 +90,11 @@ def bare(path: Path, name: str, picture: Rgb8) -> Iterator[Contender]:
 def turns(contenders: Sequence[Contender], seconds: float) -> list[Callable[[], None]]:
     """Call these in order. Taking turns spreads the machine's moods over all contenders."""
     return [partial(_turn, each, seconds / ROUNDS) for _ in range(ROUNDS) for each in contenders]
+
+
+def _output_rank(model: "onnx.ModelProto") -> int:
+    """4 for a picture, and 3 for boxes."""
+    return sum(len(first.type.tensor_type.shape.dim) for first in model.graph.output[:1])
 
 
 def _turn(contender: Contender, seconds: float) -> None:

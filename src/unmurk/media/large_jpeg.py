@@ -26,7 +26,7 @@ def decode_large_jpeg(path: Path, height: int, width: int) -> Pixels | None:
 
 
 def encode_large_jpeg(
-    picture: Picture, path: Path, header: bytes, quality: int, *, full_chroma: bool
+    picture: Picture, path: Path, header: bytes, quality: int, chroma: str
 ) -> None:
     """`header` is a JPEG file whose metadata this one gets."""
     import simplejpeg
@@ -34,8 +34,7 @@ def encode_large_jpeg(
     if isinstance(picture, Yuv):
         jpeg = simplejpeg.encode_jpeg_yuv_planes(*picture.planes, quality)
     else:
-        rgb, subsampling = np.ascontiguousarray(picture), "444" if full_chroma else "420"
-        jpeg = simplejpeg.encode_jpeg(rgb, quality, colorsubsampling=subsampling)
+        jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(picture), quality, "RGB", chroma)
     with path.open("wb") as file:
         file.write(header[: _end_of_metadata(header)])
         file.write(memoryview(jpeg)[_end_of_metadata(jpeg) :])

@@ -178,7 +178,7 @@ def _describe(photo: Photo, image: Any, head: bytes) -> None:
         photo.dpi = (float(dpi[0]), float(dpi[1]))
     if photo.format == "JPEG":
         photo.lossless = False
-        photo.full_chroma = all(layer[1:3] == (1, 1) for layer in image.layer)
+        photo.chroma = _jpeg_chroma(image)
         if comment := image.info.get("comment"):
             photo.text = {"Comment": comment.decode(errors="replace")}
         if "mp" in image.info:
@@ -186,7 +186,14 @@ def _describe(photo: Photo, image: Any, head: bytes) -> None:
     elif photo.format == "WEBP":
         photo.lossless = b"VP8L" in head
     elif photo.format == "AVIF":
-        photo.lossless = photo.full_chroma = False
+        photo.lossless, photo.chroma = False, "420"
+
+
+def _jpeg_chroma(image: Any) -> str:
+    """The coarsest that loses none of the upright picture's colour."""
+    across, down = (image.layer[0][axis] > image.layer[-1][axis] for axis in (1, 2))
+    across, down = (down, across) if _orientation(image) > 4 else (across, down)
+    return "420" if across and down else "422" if across else "444"
 
 
 def _take_metadata(photo: Photo, image: Image.Image) -> None:
@@ -225,7 +232,7 @@ def _decode_heif(path: Path) -> Photo:
     info = file.info
     pages = sorted(file, key=lambda page: not page.info["primary"])
     photo = Photo([np.array(page) for page in pages], "HEIF", lossless=False)  # Already upright.
-    photo.bits, photo.full_chroma = info["bit_depth"], info.get("chroma") == 444
+    photo.bits, photo.chroma = info["bit_depth"], "444" if info.get("chroma", 0) > 420 else "420"
     if tags := info.get("nclx_profile"):
         _take_colour_tags(photo, path, tags["color_primaries"], tags["transfer_characteristics"])
     holder = Image.Image()

@@ -22,7 +22,8 @@ class Photo:
     """Milliseconds for each page of an animation."""
     loop: int | None = None
     lossless: bool = True
-    full_chroma: bool = True
+    chroma: str = "444"
+    """Colour at full resolution, at half the width (422), or at half of both sides (420)."""
     cmyk: bool = False
     """Stored as CMYK. The pages are sRGB nevertheless."""
     bits: int = 16

@@ -79,7 +79,7 @@ def encode(photo: Photo, path: Path) -> None:
         _encode_with_opencv(photo, path)
     elif _is_large_rgb_jpeg(photo):
         picture, header = photo.planes or photo.pixels, _stand_in(photo)
-        encode_large_jpeg(picture, path, header, _JPEG_QUALITY, full_chroma=photo.full_chroma)
+        encode_large_jpeg(picture, path, header, _JPEG_QUALITY, photo.chroma)
     else:
         first, *others = (_pil_image(photo, page) for page in photo.pages)
         options = _metadata(photo) | _pillow_options(photo)
@@ -94,7 +94,7 @@ def encode(photo: Photo, path: Path) -> None:
 def encoder_format(photo: Photo) -> Format | None:
     """The planes that the photo's own encoder works on, if it can be given them."""
     is_even = all(side % 2 == 0 for side in photo.pixels.shape[:2])
-    return JPEG_PLANES if _is_large_rgb_jpeg(photo) and is_even and not photo.full_chroma else None
+    return JPEG_PLANES if _is_large_rgb_jpeg(photo) and is_even and photo.chroma == "420" else None
 
 
 def _is_large_rgb_jpeg(photo: Photo) -> bool:
@@ -121,7 +121,7 @@ def _metadata(photo: Photo) -> dict[str, Any]:
 
 def _pillow_options(photo: Photo) -> dict[str, Any]:
     options: dict[str, Any] = {"dpi": photo.dpi} if photo.dpi else {}
-    subsampling = "4:4:4" if photo.full_chroma else "4:2:0"
+    subsampling = ":".join(photo.chroma)
     if photo.format == "JPEG":
         options |= {"quality": _JPEG_QUALITY, "subsampling": subsampling}
         options["comment"] = photo.text.get("Comment", "").encode()
@@ -196,7 +196,7 @@ def _encode_heif(photo: Photo, path: Path) -> None:
     file.save(
         path,
         quality=80,  # x265's scale: this is finer than a JPEG at 95.
-        chroma=444 if photo.full_chroma else 420,
+        chroma=int(photo.chroma),
         enc_params={"preset": "veryfast"},
         **photo.colour_tags,
     )

@@ -1,5 +1,6 @@
 """Load a Transformers vision model from the hub or a folder, running none of its code."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ def load_pretrained(
     `adapt` may change the configuration, and returns how the checkpoint's names then change.
     """
     import_hub()
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity(logging.ERROR)  # Or it lists all unused weights.
     try:
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -32,4 +35,6 @@ def load_pretrained(
     except (OSError, ValueError, ImportError, RuntimeError) as error:
         cause = " ".join(str(error).strip().splitlines()[:2])
         raise UnmurkError(f"hf:{name}: cannot load: {cause}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     return processor, network.eval()

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import TypeVar
 
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job, Outputs
@@ -14,6 +15,7 @@ from unmurk.pipeline.results import Models, Outcome
 from unmurk.pipeline.threads import in_parallel
 from unmurk.runtime.threads import at_most_threads, core_count
 
+Done = TypeVar("Done")
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]
 """Yields an outcome for each job: `run_here` with its models, or a cluster's like of it."""
 
@@ -22,17 +24,21 @@ _LARGE_FILE_BYTES = 30_000_000  # Such photos go one at a time, to bound the mem
 
 
 def run_here(models: Models, jobs: list[Job], hooks: Hooks) -> Generator[Outcome, None, None]:
-    """Files in order, photos several at a time; then all streams at once."""
+    """The files, and then all streams at once."""
     run = partial(run_job, models=models, hooks=hooks)
-    files = [job for job in jobs if not job.source.is_stream]
-    for are_light, group in groupby(files, is_light):
+    yield from each_file(run, [job for job in jobs if not job.source.is_stream])
+    yield from _run_streams(run, [job for job in jobs if job.source.is_stream], hooks.stop)
+
+
+def each_file(run: Callable[[Job], Done], jobs: list[Job]) -> Generator[Done, None, None]:
+    """In order, and photos several at a time."""
+    for are_light, group in groupby(jobs, is_light):
         batch = list(group)
         if are_light and len(batch) > 1:
             threads_each = core_count() // min(len(batch), photos_at_once())
             yield from in_parallel(at_most_threads(threads_each)(run), batch, photos_at_once())
         else:
             yield from map(run, batch)
-    yield from _run_streams(run, [job for job in jobs if job.source.is_stream], hooks.stop)
 
 
 def with_reports(

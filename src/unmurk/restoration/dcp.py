@@ -5,13 +5,12 @@ value has risen towards the airlight then tells how much haze lies in front of i
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from unmurk.media.arrays import Pixels, full_scale
-from unmurk.restoration.filters import Map, guided_filter, recover, shrink, window_min
+from unmurk.restoration.filters import Map, Recovered, guided_filter, recover, shrink, window_min
 
 WINDOW = 15
 WORKING_SIDE = 600  # The window is meant for photos of about this size, or smaller.
@@ -22,12 +21,7 @@ GUIDE_RADIUS = 40
 GUIDE_EPSILON = 1e-3
 
 
-class Cleared(NamedTuple):
-    restored: Pixels
-    transmission: Map
-
-
-def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Cleared:
+def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Recovered:
     """Dehaze [H,W,3] in uint8, uint16 or float32. `steer` may replace the airlight [3]."""
     white = np.float32(full_scale(pixels))
     small = shrink(pixels, WORKING_SIDE) / white
@@ -39,4 +33,4 @@ def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Cleare
     guide = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) / white
     transmission = guided_filter(guide, coarse, GUIDE_RADIUS, GUIDE_EPSILON)
     transmission.clip(LEAST_TRANSMISSION, 1, out=transmission)
-    return Cleared(recover(pixels, airlight, transmission), transmission)
+    return recover(pixels, airlight, transmission)

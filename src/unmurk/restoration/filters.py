@@ -1,6 +1,6 @@
 """The filters that the classical methods share. Maps are [H,W]."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 from unmurk.media.arrays import Pixels, full_scale
 
 Map = NDArray[np.floating[Any]]  # float32 in practice
+
+
+class Recovered(NamedTuple):
+    restored: Pixels
+    transmission: Map
 
 
 def window_min(values: NDArray[Any], size: int) -> NDArray[Any]:
@@ -59,7 +64,7 @@ def guided_filter(guide: Map, source: Map, radius: int, epsilon: float) -> Map:
     return filtered
 
 
-def recover(pixels: Pixels, light: Map, transmission: Map) -> Pixels:
+def recover(pixels: Pixels, light: Map, transmission: Map) -> Recovered:
     """Solve I = J·t + A·(1 − t) for J, in the dtype of `pixels`. `light` is A, [3] in 0..1."""
     white = full_scale(pixels)
     light, rounding = light * white, 0 if pixels.dtype.kind == "f" else 0.5
@@ -68,4 +73,4 @@ def recover(pixels: Pixels, light: Map, transmission: Map) -> Pixels:
         rows = slice(top, top + 64)
         radiance = (pixels[rows] - light) / transmission[rows, :, None] + (light + rounding)
         restored[rows] = radiance.clip(0, white)
-    return restored
+    return Recovered(restored, transmission)

@@ -5,13 +5,12 @@ value falls short of white is then its transmission.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from unmurk.media.arrays import Pixels, full_scale
-from unmurk.restoration.filters import Map, guided_filter, recover, shrink, window_max
+from unmurk.restoration.filters import Map, Recovered, guided_filter, recover, shrink, window_max
 
 WINDOW = 15
 WORKING_SIDE = 1024  # The window is meant for photos of about this size, or smaller.
@@ -21,12 +20,7 @@ GUIDE_RADIUS = 30
 GUIDE_EPSILON = 1e-3
 
 
-class Brightened(NamedTuple):
-    restored: Pixels
-    transmission: Map
-
-
-def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Brightened:
+def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Recovered:
     """Brighten [H,W,3] in uint8, uint16 or float32. `steer` may replace the light A [3]."""
     white = full_scale(pixels)
     small = shrink(pixels, WORKING_SIDE) / np.float32(white)
@@ -38,4 +32,4 @@ def restore(pixels: Pixels, steer: Callable[[Map], Map] | None = None) -> Bright
     guide = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) / np.float32(white)
     transmission = guided_filter(guide, coarse, GUIDE_RADIUS, GUIDE_EPSILON)
     transmission.clip(LEAST_TRANSMISSION, 1, out=transmission)
-    return Brightened(recover(pixels, light, transmission), transmission)  # eq. 8
+    return recover(pixels, light, transmission)  # eq. 8

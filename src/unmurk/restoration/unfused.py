@@ -5,14 +5,13 @@ import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels, full_scale
-from unmurk.restoration.filters import resize
+from unmurk.restoration.filters import Recovered, resize
 from unmurk.runtime.general import Session, explained, open_session
 from unmurk.runtime.model_file import free_size, read_info, read_model
 
@@ -26,9 +25,7 @@ _log = logging.getLogger("unmurk")
 
 
 class ClassicalModel:
-    """`method` gives an object with `restored`, like its input, and `transmission` in 0..1."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
+    def __init__(self, method: Callable[..., Recovered]) -> None:
         self._method = method
 
     def restore(self, pixels: Pixels, strength: float, steer: object) -> Pixels:
