@@ -5,9 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
 from unmurk.detection.detector import Detector
 from unmurk.evaluation.detection import SIZES, Accuracy, DetectionScores, require_scorable, score
+from unmurk.media.arrays import Rgb8
+from unmurk.media.photos import read_rgb
+from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 Progress = Callable[[Sequence[LabelledPhoto]], Iterable[LabelledPhoto]]
 
@@ -24,9 +29,13 @@ def evaluate(
     labelled: LabelledSet,
     classes: str | Iterable[str] | None = None,
     progress: Progress = iter,
+    restore: Callable[[Rgb8], Rgb8] = np.asarray,
 ) -> DetectionScores:
+    """`restore` is done to each whole photo before the detector sees it."""
     require_scorable(labelled, detector.class_names, classes)
-    return score(labelled, [detector(photo.path) for photo in progress(labelled.photos)], classes)
+    paths = (photo.path for photo in progress(labelled.photos))
+    found = in_parallel(lambda path: detector(restore(read_rgb(path))), paths, photos_at_once())
+    return score(labelled, list(found), classes)
 
 
 def as_rows(scores: DetectionScores) -> list[list[str]]:

@@ -8,6 +8,7 @@ from unmurk.datasets.pairs import Pair, read_pair
 from unmurk.errors import UnmurkError
 from unmurk.evaluation.fidelity import psnr, ssim
 from unmurk.media.arrays import Rgb8
+from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,14 @@ class Fidelity:
 
 def score_pairs(restore: Callable[[Rgb8], Rgb8], pairs: Iterable[Pair]) -> Fidelity:
     """Restore each degraded photo and compare it with its reference; brightness is not matched."""
-    scores = []
-    for pair in pairs:
+
+    def score(pair: Pair) -> PairScore:
         degraded, reference = read_pair(pair)
         restored = restore(degraded)
         try:
             similarity = ssim(restored, reference)
         except ValueError as error:
             raise UnmurkError(f"{pair.degraded}: {error}") from error
-        scores.append(PairScore(str(pair.degraded), psnr(restored, reference), similarity))
-    return Fidelity(scores)
+        return PairScore(str(pair.degraded), psnr(restored, reference), similarity)
+
+    return Fidelity(list(in_parallel(score, pairs, photos_at_once())))

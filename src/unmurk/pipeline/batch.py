@@ -12,14 +12,12 @@ from typing import TypeVar
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job, Outputs
 from unmurk.pipeline.results import Models, Outcome
-from unmurk.pipeline.threads import in_parallel
-from unmurk.runtime.threads import at_most_threads, core_count
+from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 Done = TypeVar("Done")
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]
 """Yields an outcome for each job: `run_here` with its models, or a cluster's like of it."""
 
-_MOST_PHOTOS_AT_ONCE = 8
 _LARGE_FILE_BYTES = 30_000_000  # Such photos go one at a time, to bound the memory.
 
 
@@ -35,8 +33,7 @@ def each_file(run: Callable[[Job], Done], jobs: list[Job]) -> Generator[Done, No
     for are_light, group in groupby(jobs, is_light):
         batch = list(group)
         if are_light and len(batch) > 1:
-            threads_each = core_count() // min(len(batch), photos_at_once())
-            yield from in_parallel(at_most_threads(threads_each)(run), batch, photos_at_once())
+            yield from in_parallel(run, batch, min(len(batch), photos_at_once()))
         else:
             yield from map(run, batch)
 
@@ -58,11 +55,6 @@ def with_reports(
                 for record in outcome.records:
                     reports.add(outcome.key, record, numbered=outcome.frame_count > 1)
                 yield outcome
-
-
-def photos_at_once() -> int:
-    """One more than the cores, so that none is idle while a photo waits for the disk."""
-    return min(core_count() + 1, _MOST_PHOTOS_AT_ONCE)
 
 
 def is_light(job: Job) -> bool:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from unmurk.media.arrays import to_uint8
 from unmurk.pipeline.results import Models, Result
-from unmurk.pipeline.threads import ahead, in_parallel
 from unmurk.runtime.fused.formats import Format, Picture, format_of
+from unmurk.runtime.overlap import MOST_AT_ONCE, ahead, in_parallel
 from unmurk.runtime.threads import at_most_threads, core_count
 
 if TYPE_CHECKING:
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from unmurk.media.live import LiveReader
     from unmurk.media.video_reading import VideoReader
     from unmurk.restoration.temporal import Guidance
-
-_MOST_FRAMES_AT_ONCE = 8
 
 
 @dataclass
@@ -67,10 +65,8 @@ def _detect_several_at_once(
     items: Generator[_Decoded, None, None], detector: Detector
 ) -> Generator[_Decoded, None, None]:
     """On a GPU they run as one batch. On a CPU, no core waits for another after every layer."""
-    frames = _MOST_FRAMES_AT_ONCE
-    frames = frames if detector.device == "cuda" else min(frames, core_count())
+    frames = MOST_AT_ONCE if detector.device == "cuda" else min(MOST_AT_ONCE, core_count())
 
-    @at_most_threads(core_count() // frames)
     def detect(item: _Decoded) -> _Decoded:
         item.found = detector.finish(item.for_detector) if item.for_detector else None
         return item

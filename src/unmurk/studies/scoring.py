@@ -15,12 +15,10 @@ from unmurk.datasets.pairs import Pair, pairs_to_score
 from unmurk.detection.detector import Detector
 from unmurk.errors import UsageError
 from unmurk.evaluation import cost
-from unmurk.evaluation.detection import score as score_detections
-from unmurk.evaluation.detection_report import scoring_detector
+from unmurk.evaluation.detection_report import evaluate, scoring_detector
 from unmurk.evaluation.restoration import score_pairs
 from unmurk.evaluation.speed import murky_picture
 from unmurk.media.arrays import Rgb8
-from unmurk.media.photos import read_rgb
 from unmurk.restoration.models import choose_model
 from unmurk.restoration.restorer import Restorer
 from unmurk.runtime.devices import Device
@@ -81,8 +79,7 @@ def score(task: TaskName, model: str, test: TestSet, how: Scoring, device: Devic
     detector = scoring_detector(
         detector_name, size=how.size, restore="off", device=device, arithmetic="f32"
     )
-    found = [detector(restore(read_rgb(photo.path))) for photo in test.content.photos]
-    overall = score_detections(test.content, found, how.classes or None).overall
+    overall = evaluate(detector, test.content, how.classes or None, restore=restore).overall
     scores = {"mAP50": overall.map50}
     if task == "detect":
         scores |= {"mAP50-95": overall.map50_95, "P": overall.precision, "R": overall.recall}

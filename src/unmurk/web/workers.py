@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from fastapi import HTTPException, Request
 
 from unmurk.errors import UnmurkError
-from unmurk.pipeline.batch import photos_at_once
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.planning import Job
 from unmurk.pipeline.results import Models, Outcome
+from unmurk.runtime.overlap import photos_at_once
 from unmurk.runtime.threads import at_most_threads, core_count
 
 MOST_FRAMES = 18_000

@@ -1,4 +1,4 @@
-"""Letting the stages of the pipeline work at the same time, with a bounded amount in between."""
+"""Letting stages, or whole pictures, be worked on at the same time, a bounded number at once."""
 
 import atexit
 import queue
@@ -8,6 +8,10 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import TypeVar
+
+from unmurk.runtime.threads import at_most_threads, core_count
+
+MOST_AT_ONCE = 8
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,18 +57,30 @@ def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item,
         abandon()
 
 
+def photos_at_once() -> int:
+    """One more than the cores, so that none is idle while a photo waits for the disk."""
+    return min(core_count() + 1, MOST_AT_ONCE)
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Like `map`, in order, on several threads, and taking `items` only as they are needed."""
+    """Like `map`, errors included, on threads that share out the cores. It takes `items` lazily."""
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(workers)
+    pool, work = ThreadPoolExecutor(workers), at_most_threads(core_count() // workers)(work)
+    remaining = iter(items)
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
+        while True:
+            try:
+                pending.append(pool.submit(work, next(remaining)))
+            except Exception as error:  # What came before it is yielded first.
+                end = error
+                break
             if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+        if not isinstance(end, StopIteration):
+            raise end
     finally:
         pool.shutdown(cancel_futures=True)
