@@ -61,8 +61,20 @@ def test_a_saved_file_runs_at_any_size_and_loads_back(trained, tmp_path):
 def test_after_adopting_statistics_training_mode_gives_the_loaded_function(trained):
     network, images = copy.deepcopy(trained).double(), torch.rand(4, 3, 64, 64).double()
     expected = network(images)
-    adopt_statistics(network, images)
+    adopt_statistics(network, [images])
     torch.testing.assert_close(network.train()(images), expected, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_statistics_are_adopted_from_every_batch(trained):
+    images = torch.rand(4, 3, 64, 64).double() * torch.tensor([1, 1, 0.2, 0.2]).view(4, 1, 1, 1)
+    whole, halves = (copy.deepcopy(trained).double() for _ in range(2))
+    adopt_statistics(whole, [images])
+    adopt_statistics(halves, images.split(2))
+    torch.testing.assert_close(halves(images), whole(images), atol=1e-4, rtol=0)
+    for name, values in whole.state_dict().items():
+        if name.endswith("running_mean"):
+            torch.testing.assert_close(halves.state_dict()[name], values)
 
 
 @pytest.mark.parametrize("kind", ["ema", "se", "ca"])

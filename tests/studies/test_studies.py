@@ -56,7 +56,7 @@ def test_a_study_trains_scores_and_is_not_done_twice(folder, capsys):
     assert float(rows[1]["PSNR"]) < float(rows[2]["PSNR"])
     assert rows[3]["parameters"] == "3801"
     assert rows[3]["PSNR"] != rows[4]["PSNR"]
-    assert capsys.readouterr().out.splitlines()[-1].count("±") == 2
+    assert capsys.readouterr().out.splitlines()[-2].count("±") == 2
     assert Image.open("out/results.png").width > 500
 
     made = {path: path.stat().st_mtime_ns for path in folder.glob("out/runs/*/model.onnx")}
@@ -121,4 +121,5 @@ def test_names_stay_text(tmp_path):
     result = Result(Row("=A1|<b>$\\x$"), {"ms": 1}, {"PSNR": [20, 22]})
     text = write_report("t", "", [result, replace(result, row=Row("plain"))], tmp_path)
     assert r"| =A1\|\<b\>$\\x$ |  |  | 1.0 | 21.00 ± 1.41 |" in text
+    assert "| plain, first seed |  |  |  | 20.00 |" in text
     assert ",'=A1" in (tmp_path / "results.csv").read_text()

@@ -1,6 +1,6 @@
 """Folding batch normalisation and RepConv branches into plain convolutions, and back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 import torch.nn.functional as F
@@ -65,23 +65,25 @@ def load_folded(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
 
 
 @torch.no_grad()
-def adopt_statistics(network: nn.Module, images: Tensor) -> None:
-    """Move every normalisation's statistics to those of `images`, keeping its function.
+def adopt_statistics(network: nn.Module, batches: Iterable[Tensor]) -> None:
+    """Move every normalisation's statistics to the mean of the batches', keeping its function.
 
     Training normalises by each batch's own statistics, which would otherwise wreck loaded weights.
     """
+    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    seen: dict[nn.Module, list[Tensor]] = {norm: [] for norm in norms}
 
-    def adopt(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
+    def note(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+        seen[norm].append(torch.stack(torch.var_mean(inputs[0], (0, 2, 3), correction=0)))
+
+    hooks = [norm.register_forward_pre_hook(note) for norm in norms]
+    was_training = network.training
+    for images in batches:
+        network.eval()(images)
+    network.train(was_training)
+    for norm, hook in zip(norms, hooks, strict=True):
+        hook.remove()
         scale, shift = _scale_and_shift(norm)
         mean, variance = _statistics(norm)
-        mean.copy_(inputs[0].mean((0, 2, 3)))
-        variance.copy_(inputs[0].var((0, 2, 3), correction=0))
+        variance[:], mean[:] = torch.stack(seen[norm]).mean(0)
         _set_scale_and_shift(norm, scale, shift)
-
-    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
-    hooks = [norm.register_forward_pre_hook(adopt) for norm in norms]
-    was_training = network.training
-    network.eval()(images)
-    network.train(was_training)
-    for hook in hooks:
-        hook.remove()

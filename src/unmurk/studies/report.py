@@ -41,24 +41,25 @@ def _markdown(title: str, note: str, results: Sequence[Result]) -> str:
         table = [list(map(_escaped, heading)), ["---", *["---:"] * (len(heading) - 1)]]
         for result in results:
             if result.row.group == group:
-                costs, quoted = result.costs, result.row.published
-                table.append(
-                    [
-                        _escaped(result.row.name),
-                        *(
-                            format(costs[n], form) if n in costs else ""
-                            for n, form in _COSTS.items()
-                        ),
-                        *(_mean_and_spread(name, seen) for name, seen in result.scores.items()),
-                        *(
-                            _mean_and_spread(n, [quoted[n]]) if n in quoted else ""
-                            for n in published
-                        ),
-                    ]
-                )
+                table += _lines(result, published)
         lines += ["", f"## {_escaped(group)}"] * bool(group)
         lines += ["", *(f"| {' | '.join(cells)} |" for cells in table)]
     return "\n".join(lines) + "\n"
+
+
+def _lines(result: Result, published: list[str]) -> list[list[str]]:
+    """A row with several seeds also shows its first alone, since that is the other rows' seed."""
+    name, quoted = _escaped(result.row.name), result.row.published
+    costs = [
+        format(result.costs[n], form) if n in result.costs else "" for n, form in _COSTS.items()
+    ]
+    scores = [_mean_and_spread(metric, seen) for metric, seen in result.scores.items()]
+    claims = [_mean_and_spread(n, [quoted[n]]) if n in quoted else "" for n in published]
+    lines = [[name, *costs, *scores, *claims]]
+    if any(len(seen) > 1 for seen in result.scores.values()):
+        first = [_mean_and_spread(metric, seen[:1]) for metric, seen in result.scores.items()]
+        lines.append([f"{name}, first seed", *[""] * len(costs), *first, *[""] * len(claims)])
+    return lines
 
 
 def _mean_and_spread(metric: str, values: list[float]) -> str:

@@ -23,6 +23,8 @@ from unmurk.training.detect.validation import validate
 from unmurk.training.task import Objective, Task
 
 _TEACHER_FADE = 0.8  # the share of its weight that the teacher has lost by the end
+# Whatever is unusual about these becomes an error in every layer, which training must undo.
+_PHOTOS_FOR_STATISTICS = 256
 
 
 class DetectTask(Task[DetectRecipe]):
@@ -40,8 +42,10 @@ class DetectTask(Task[DetectRecipe]):
         self.network = starting_network(recipe, self.sets.class_names).to(device)
         if recipe.start_from:
             self.bank.prepare(0)
-            layout = draw_layout(self.bank, self.dice, recipe, torch.zeros((), device=device))
-            adopt_statistics(self.network, self._pictures(layout)[1])
+            start = torch.zeros((), device=device)
+            count = -(-min(_PHOTOS_FOR_STATISTICS, self.photo_count) // recipe.batch_size)
+            layouts = (draw_layout(self.bank, self.dice, recipe, start) for _ in range(count))
+            adopt_statistics(self.network, (self._pictures(layout)[1] for layout in layouts))
         self.loss = DetectionLoss(
             WiseIoU(recipe.alpha, recipe.delta) if recipe.box_loss == "wise-iou" else CompleteIoU(),
             box_weight=recipe.box_weight,
