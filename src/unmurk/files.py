@@ -28,6 +28,11 @@ def whole_file(path: Path) -> Iterator[Path]:
         raise UnmurkError(f"{path}: cannot write: {error.strerror or error}") from error
 
 
+def require_new(path: Path, overwrite: bool) -> None:
+    if not overwrite and os.path.lexists(path):
+        raise UnmurkError(f"{path}: already exists; add --overwrite to replace it")
+
+
 def remove_unfinished(path: Path) -> None:
     """Remove what a killed process left of the file `path`, or of the files in that folder."""
     for partial in (*path.parent.glob(f"{_partial_prefix(path)}*"), *path.glob(".unmurk-*")):

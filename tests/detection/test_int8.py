@@ -5,9 +5,9 @@ from PIL import Image
 
 from unmurk import Detector
 from unmurk.cli.main import run
-from unmurk.detection.results import CocoResults
 from unmurk.evaluation import calibration
 from unmurk.files import cache_folder
+from unmurk.pipeline.reports import CocoResults
 from unmurk.runtime import int8, wide
 from unmurk.runtime.calibration import measure_grids
 from unmurk.runtime.general import default_backend

@@ -9,6 +9,7 @@ from unmurk.datasets.labels import read_labelled
 from unmurk.detection import results
 from unmurk.detection.drawing import draw
 from unmurk.detection.tracking import Tracker
+from unmurk.pipeline.reports import CocoResults
 
 NAMES = ("person", "car", "bus")
 FOUND = Detections([[10, 20, 110, 90], [120, 40, 200, 100]], [0.91, 0.5], [1, 0], NAMES)
@@ -57,7 +58,7 @@ def test_written_labels_can_be_trained_on(tmp_path, form):
         (tmp_path / "a.txt").write_text(results.yolo_text(FOUND, 200, 100))
         (tmp_path / "classes.txt").write_text("\n".join(NAMES))
     else:
-        coco = results.CocoResults(NAMES)
+        coco = CocoResults(NAMES)
         coco.add(FOUND, file_name="a.jpg", width=200, height=100)
         coco.write(tmp_path / "labels.json")
     labelled = read_labelled(tmp_path)

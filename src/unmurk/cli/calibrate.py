@@ -1,6 +1,5 @@
 """`unmurk calibrate`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -31,11 +30,10 @@ def command(
     """
     from unmurk.datasets.labels import UNSPLIT, list_splits, read_labelled
     from unmurk.evaluation.calibration import calibrate
-    from unmurk.pipeline.planning import already_exists
+    from unmurk.files import require_new
     from unmurk.runtime.catalog import find_model
 
-    if os.path.lexists(output) and not overwrite:
-        raise already_exists(output)
+    require_new(output, overwrite)
     photos, validation = [], {}
     for path in data:
         splits = list_splits(path)

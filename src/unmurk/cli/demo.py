@@ -40,15 +40,14 @@ def command(
 
     from unmurk.detection.detector import Detector
     from unmurk.detection.results import summary
+    from unmurk.files import require_new
     from unmurk.media.photos import read_rgb, write_photo
     from unmurk.pipeline.api import detect_frames
-    from unmurk.pipeline.planning import already_exists
 
     if output is None:
         names = (Path(f"unmurk-demo-{n}.jpg" if n > 1 else "unmurk-demo.jpg") for n in count(1))
         output = next(name for name in names if overwrite or not os.path.lexists(name))
-    elif os.path.lexists(output) and not overwrite:
-        raise already_exists(output)
+    require_new(output, overwrite)
     rows = []
     for name, credit in _CAPTIONS.items():
         path = SAMPLES / name

@@ -1,6 +1,5 @@
 """`unmurk export`."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -32,7 +31,7 @@ def command(
       unmurk export detect -o frigate/unmurk.onnx --size 320
     """
     from unmurk.detection.export import export_detector, label_file
-    from unmurk.pipeline.planning import already_exists
+    from unmurk.files import require_new
     from unmurk.runtime.catalog import find_model
     from unmurk.runtime.export import export_restorer
     from unmurk.runtime.model_file import read_info
@@ -44,8 +43,7 @@ def command(
     if output.exists() and output.samefile(source):
         raise UsageError(f"{output}: this is the model itself; choose another name")
     for path in written:
-        if os.path.lexists(path) and not overwrite:
-            raise already_exists(path)
+        require_new(path, overwrite)
     (export_detector if is_detector else export_restorer)(source, output, size)
     for path in written:
         print(printable(str(path)))

@@ -1,15 +1,12 @@
-"""Detections as text: a summary, JSON lines, YOLO labels and COCO JSON."""
+"""Detections as text: a summary, JSON lines and YOLO labels."""
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unmurk.detection.detections import Detections
-from unmurk.files import whole_file
 
 
 def summary(found: Detections) -> str:
@@ -62,42 +59,3 @@ def yolo_text(found: Detections, width: int, height: int) -> str:
         f"{class_id} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n"
         for class_id, (x, y, w, h) in zip(found.class_id, boxes, strict=True)
     )
-
-
-class CocoResults:
-    """Collects detections as a COCO label file, whose annotations also carry a `score`."""
-
-    def __init__(self, class_names: Sequence[str]) -> None:
-        self._categories = [{"id": i, "name": name} for i, name in enumerate(class_names, 1)]
-        self._images: list[dict[str, Any]] = []
-        self._annotations: list[dict[str, Any]] = []
-
-    def add(self, found: Detections, *, file_name: str, width: int, height: int) -> None:
-        image_id = len(self._images) + 1
-        self._images.append(
-            {"id": image_id, "file_name": file_name, "width": width, "height": height}
-        )
-        for (left, top, right, bottom), class_id, confidence in zip(
-            found.xyxy.tolist(), found.class_id.tolist(), found.confidence.tolist(), strict=True
-        ):
-            self._annotations.append(
-                {
-                    "id": len(self._annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": class_id + 1,
-                    "bbox": [round(v, 2) for v in (left, top, right - left, bottom - top)],
-                    "area": round((right - left) * (bottom - top), 2),
-                    "iscrowd": 0,
-                    "score": round(confidence, 4),
-                }
-            )
-
-    def write(self, path: Path) -> None:
-        content = {
-            "info": {"description": "Labels made by a model"},
-            "images": self._images,
-            "annotations": self._annotations,
-            "categories": self._categories,
-        }
-        with whole_file(path) as partial:
-            partial.write_text(json.dumps(content))

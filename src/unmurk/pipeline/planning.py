@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unmurk.errors import UnmurkError, UsageError
+from unmurk.errors import UsageError
+from unmurk.files import require_new
 from unmurk.media import formats
 from unmurk.media.addresses import is_url
 from unmurk.pipeline.sources import Source, SourceLike
@@ -106,13 +107,9 @@ def plan_jobs(sources: Sequence[SourceLike], outputs: Outputs) -> Plan:
         made = {job.picture for job in plan.jobs}
         plan.jobs = [job for job in plan.jobs if job.source.path not in made]
     _protect_sources(plan.jobs, outputs)
-    if is_lone and not outputs.overwrite and (picture := pictures[0]) and os.path.lexists(picture):
-        raise already_exists(picture)
+    if is_lone and (picture := pictures[0]):
+        require_new(picture, outputs.overwrite)
     return plan
-
-
-def already_exists(path: Path) -> UnmurkError:
-    return UnmurkError(f"{path}: already exists; add --overwrite to replace it")
 
 
 def _identity(source: Source) -> str:

@@ -6,16 +6,26 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self, TextIO
+from typing import ClassVar, Self, TextIO
 
+from unmurk.datasets.label_formats.coco import CocoWriter
 from unmurk.datasets.label_formats.common import read_lines
-from unmurk.detection.results import CocoResults
+from unmurk.detection.detections import Detections
 from unmurk.errors import UnmurkError, UsageError
-from unmurk.files import whole_file
-from unmurk.pipeline.planning import Outputs, already_exists
+from unmurk.files import require_new, whole_file
+from unmurk.pipeline.planning import Outputs
 from unmurk.pipeline.results import Record
 
 _UNFINISHED = "The file of this name lacks some results. Run the same command again to finish it.\n"
+
+
+class CocoResults(CocoWriter):
+    """Detections as a COCO label file, whose annotations also carry a `score`."""
+
+    info: ClassVar = {"description": "Labels made by a model"}
+
+    def add(self, found: Detections, *, file_name: str, width: int, height: int) -> None:
+        self.add_photo(file_name, width, height, found.xyxy, found.class_id, score=found.confidence)
 
 
 class Reports:
@@ -42,8 +52,8 @@ class Reports:
         outputs = self._outputs
         may_replace_lines = self._is_pipe or self._marker.exists()
         for path in (None if may_replace_lines else self._path, outputs.coco):
-            if path and not outputs.overwrite and os.path.lexists(path):
-                raise already_exists(path)
+            if path:
+                require_new(path, outputs.overwrite)
         if outputs.yolo:
             self._list_classes(outputs.yolo / "classes.txt")
         return self

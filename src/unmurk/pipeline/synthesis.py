@@ -10,11 +10,12 @@ from pathlib import Path
 from unmurk.datasets.label_formats import coco
 from unmurk.datasets.labels import UNSPLIT, LabelledSet, is_labelled, list_splits, read_labelled
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.files import require_new
 from unmurk.media.arrays import Pixels, colour_of, with_colour
 from unmurk.media.photos import read_photo, write_photo
 from unmurk.pipeline.batch import each_file
 from unmurk.pipeline.jobs import output_format
-from unmurk.pipeline.planning import Job, Outputs, already_exists, plan_jobs
+from unmurk.pipeline.planning import Job, Outputs, plan_jobs
 
 Degrade = Callable[[Path, Pixels, list[int]], Pixels]
 """Takes a photo's path, its colour [H,W,3] and its seed; gives the same shape and dtype."""
@@ -65,8 +66,7 @@ class Synthesis:
             labels = output / ("annotations.json" if split == UNSPLIT else f"{split}.json")
             if source.resolve() in (labels.resolve(), output.resolve()):
                 raise UsageError(f"{source}: is a source, and a source is never overwritten")
-            if labels.exists() and not self.overwrite:
-                raise already_exists(labels)
+            require_new(labels, self.overwrite)
             splits.append((read_labelled(source, split), folder, labels))
         return splits
 
@@ -89,8 +89,7 @@ class Synthesis:
         assert job.picture is not None
         source, seed = job.source.path, [self.seed, zlib.crc32(os.fsencode(job.key))]
         try:
-            if os.path.lexists(job.picture) and not self.overwrite:
-                raise already_exists(job.picture)
+            require_new(job.picture, self.overwrite)
             photo = read_photo(source)
             for index, page in enumerate(photo.pages):
                 photo.pages[index] = with_colour(page, self.degrade(source, colour_of(page), seed))

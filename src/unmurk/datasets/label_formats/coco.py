@@ -3,9 +3,12 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
 
 from unmurk.datasets.label_formats.common import (
     UNSPLIT,
@@ -61,30 +64,60 @@ def read(path: Path) -> LabelledSet:
         raise UnmurkError(f"{path}: not COCO's images, annotations and categories") from error
 
 
-def write(labelled: LabelledSet, path: Path, photo_folder: Path) -> None:
-    """Write labels that `read` gives back. File names are relative to `photo_folder`."""
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
-    for image, photo in enumerate(labelled.photos, 1):
-        name = photo.path.relative_to(photo_folder).as_posix()
-        images.append(
-            {"id": image, "file_name": name, "width": photo.width, "height": photo.height}
-        )
-        for row, (left, top, right, bottom) in enumerate(photo.xyxy.tolist()):
-            annotations.append(
+class CocoWriter:
+    """Collects photos and their objects for one file."""
+
+    info: ClassVar[dict[str, str]] = {}
+
+    def __init__(self, class_names: Sequence[str]) -> None:
+        self._categories = [{"id": key, "name": name} for key, name in enumerate(class_names, 1)]
+        self._images: list[dict[str, Any]] = []
+        self._annotations: list[dict[str, Any]] = []
+
+    def add_photo(
+        self,
+        name: str,
+        width: int,
+        height: int,
+        xyxy: NDArray[Any],
+        class_id: NDArray[Any],
+        **fields: NDArray[Any],
+    ) -> None:
+        """`fields` are more keys for the annotations, with a number for each."""
+        image = len(self._images) + 1
+        self._images.append({"id": image, "file_name": name, "width": width, "height": height})
+        for row, (left, top, right, bottom) in enumerate(xyxy.tolist()):
+            self._annotations.append(
                 {
-                    "id": len(annotations) + 1,
+                    "id": len(self._annotations) + 1,
                     "image_id": image,
-                    "category_id": int(photo.class_id[row]) + 1,
+                    "category_id": int(class_id[row]) + 1,
                     "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
-                    "area": round(float(photo.area[row]), 3),
-                    "iscrowd": int(photo.ignore[row]),
+                    "area": round((right - left) * (bottom - top), 3),
+                    "iscrowd": 0,
+                    **{key: round(values[row].item(), 4) for key, values in fields.items()},
                 }
             )
-    categories = [{"id": key, "name": name} for key, name in enumerate(labelled.class_names, 1)]
-    content = {"images": images, "annotations": annotations, "categories": categories}
-    with whole_file(path) as partial_file:
-        partial_file.write_text(json.dumps(content), encoding="utf-8")
+
+    def write(self, path: Path) -> None:
+        content = {
+            "info": self.info,
+            "images": self._images,
+            "annotations": self._annotations,
+            "categories": self._categories,
+        }
+        with whole_file(path) as partial_file:
+            partial_file.write_text(json.dumps(content))
+
+
+def write(labelled: LabelledSet, path: Path, photo_folder: Path) -> None:
+    """Write labels that `read` gives back. File names are relative to `photo_folder`."""
+    writer = CocoWriter(labelled.class_names)
+    for photo in labelled.photos:
+        name = photo.path.relative_to(photo_folder).as_posix()
+        fields = {"area": photo.area, "iscrowd": photo.ignore.astype(int)}
+        writer.add_photo(name, photo.width, photo.height, photo.xyxy, photo.class_id, **fields)
+    writer.write(path)
 
 
 def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
