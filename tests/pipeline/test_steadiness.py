@@ -122,3 +122,11 @@ def test_a_moving_camera_is_not_smeared(scenes, denoised, speed):
     clean = [np.roll(scenes.day * 0.2 + 10, speed * index, 1) for index in range(15)]
     before, after = denoised(clean, noise=2)
     assert after.std() <= before.std()
+
+
+@pytest.mark.parametrize("noise", [0, 1, 3])
+def test_a_frame_is_exposed_like_the_same_picture_as_a_photo(scenes, noise):
+    frame = convert(scenes.darken(scenes.day, 0.12, noise), VIDEO)
+    photo = convert(frame, Format())
+    as_video = VideoRestorer(Restorer())(frame, SceneWatcher()(photo, 0), Format())
+    assert as_video.mean() == pytest.approx(Restorer()(photo).mean(), abs=3)

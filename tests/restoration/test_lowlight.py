@@ -1,5 +1,7 @@
 """What the shipped low-light models promise, on photos that they were not trained on."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -9,8 +11,11 @@ import unmurk
 from unmurk.datasets.darkness import darken_photo
 from unmurk.evaluation.cost import multiply_adds, parameter_count
 from unmurk.evaluation.fidelity import psnr
+from unmurk.networks.lowlight import Lowlight
+from unmurk.networks.storage import load_network, save_network
 from unmurk.restoration import lmcv
 from unmurk.runtime.catalog import find_model
+from unmurk.runtime.model_file import read_info, read_model, write_model
 
 
 def brighten(photo):
@@ -90,3 +95,10 @@ def test_lmcv_inverts_its_model(dtype, white):
 @pytest.mark.parametrize("level", [0, 255])
 def test_lmcv_leaves_a_blank_pixel(level):
     assert (lmcv.restore(np.full((1, 1, 3), level, np.uint8)).restored == level).all()
+
+
+def test_a_file_from_before_steady_exposure_opens_as_it_was(tmp_path):
+    path = tmp_path / "old.onnx"
+    save_network(Lowlight(), path, training_data="")
+    write_model(read_model(path), replace(read_info(path), settings={"spares_bright": True}), path)
+    assert load_network(path).settings == {"spares_bright": True, "steady_exposure": False}

@@ -13,6 +13,7 @@ from torch.nn import functional
 from unmurk.networks.denoiser import PyramidDenoiser
 
 STATISTICS = 18
+NOISE_STATISTICS = 4  # The last of them.
 HIDDEN = 20
 CODE = 4  # How many numbers the scene passes to the denoiser.
 # The meter's outputs: floor (R, G, B), toe, shoulder, grade (saturation, black, restraint), code.
@@ -118,7 +119,8 @@ def _grade(
 class Lowlight(nn.Module):
     """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure.
 
-    In training mode it is always in full, so that every example teaches.
+    In training mode it is always in full, so that every example teaches. With `steady_exposure`,
+    the tone curve is chosen blind to noise, which changes with how a picture was coded.
     """
 
     task = "lowlight"
@@ -126,9 +128,12 @@ class Lowlight(nn.Module):
     size_multiple = 8
     tolerates_bfloat16 = True  # Its convolutions only estimate noise.
 
-    def __init__(self, *, spares_bright: bool = True) -> None:
+    def __init__(self, *, spares_bright: bool = True, steady_exposure: bool = False) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {"spares_bright": spares_bright}
+        self.settings: dict[str, Any] = {
+            "spares_bright": spares_bright,
+            "steady_exposure": steady_exposure,
+        }
         self.denoiser = PyramidDenoiser(CODE)
         head = nn.Conv2d(HIDDEN, sum(LEARNT_PARTS), 1)
         head.weight.data *= 0.1
@@ -165,6 +170,10 @@ class Lowlight(nn.Module):
         """Turn a photo's statistics into the few numbers that steer every pixel."""
         seen = statistics if jitter is None else statistics + jitter
         floor, toe, shoulder, grade, code = self.meter(seen).split(LEARNT_PARTS, 1)
+        if self.settings["steady_exposure"]:
+            tones, noise = seen.split((STATISTICS - NOISE_STATISTICS, NOISE_STATISTICS), 1)
+            curve = self.meter(torch.cat([tones, 0 * noise], 1))
+            floor, toe, shoulder, grade, _ = curve.split(LEARNT_PARTS, 1)
         # A gain inverse to the mean level is nearly right, so the meter only has to adjust it.
         floor = 0.1 * floor + floor.mean(1, keepdim=True) + statistics[:, :1] - 2
         need, greyness = _need(statistics), _greyness(statistics)
@@ -172,5 +181,5 @@ class Lowlight(nn.Module):
             need = need.clamp_min(1)
         if self.training:
             greyness = greyness * 0
-        curve = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
-        return torch.cat([need, greyness, _brightest(statistics), *curve, code], 1)
+        parts = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
+        return torch.cat([need, greyness, _brightest(statistics), *parts, code], 1)

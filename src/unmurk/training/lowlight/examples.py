@@ -75,6 +75,16 @@ def noise_like(samples: Tensor, count: int, dice: TorchDice) -> Tensor:
     return torch.einsum("cn,n...->c...", dice.normal((count, len(samples))), spread)
 
 
+def code_as_video(photos: Tensor, chance: float, dice: TorchDice) -> Tensor:
+    """Some get one colour for each 2×2 pixels, and no rounding after it, as video frames have."""
+    if not chance:
+        return photos
+    grey = photos.mean(1, keepdim=True)
+    tint = functional.interpolate(functional.avg_pool2d(photos - grey, 2), scale_factor=2)
+    is_video = dice.uniform(0, 1, (len(photos), 1, 1, 1)) < chance
+    return torch.where(is_video, (grey + tint).clamp(0, 1), photos)
+
+
 def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
     """Photos brought to a standard exposure by a curve that clips nothing, and the gain of each.
 

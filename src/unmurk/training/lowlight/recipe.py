@@ -21,6 +21,8 @@ class LowlightRecipe(Recipe):
     hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
     statistics_noise: float = 0.35  # lowlight: of their spread; no pair is learnt by heart
+    steady_exposure: bool = False  # lowlight: the tone curve is chosen blind to noise
+    video_share: float = 0  # of the unpaired photos, whose colour is then coded as video's is
     l1_weight: float = 1
     rmsle_weight: float = 1
     ssim_weight: float = 1
@@ -34,7 +36,7 @@ class LowlightRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_share("pair_share", "night_share", "hold_out")
+        self.require_share("pair_share", "night_share", "video_share", "hold_out")
         if self.crop and (self.crop < 16 or self.crop % 8):
             raise UsageError(f"crop must be 0, or a multiple of 8 from 16 up, not {self.crop}")
         if min(self.loss_weights.values()) < 0 or not any(self.loss_weights.values()):

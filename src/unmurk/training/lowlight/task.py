@@ -121,6 +121,7 @@ class LowlightTask(Task[LowlightRecipe]):
             nights = round(recipe.night_share * count)
             photos[:nights] = examples.light_as_night(photos[:nights], self.dice)
             dark, reference = examples.synthetic_pairs(photos, self.dice)
+            dark = examples.code_as_video(dark, recipe.video_share, self.dice)
             statistics = measure(dark)
             parts.append((dark, reference, statistics, torch.zeros_like(statistics)))
         return tuple(map(torch.cat, zip(*parts, strict=True)))
@@ -138,7 +139,8 @@ def _make_network(recipe: LowlightRecipe) -> Lowlight | Diie:
     elif recipe.separate or not recipe.correction:
         raise UsageError("separate and correction are settings of the 'diie' architecture")
     else:
-        network = Lowlight(spares_bright=recipe.spares_bright)
+        steady = start.settings["steady_exposure"] if start else recipe.steady_exposure
+        network = Lowlight(spares_bright=recipe.spares_bright, steady_exposure=steady)
     if start:
         network.load_state_dict(start.state_dict(), strict=False)  # One of them may have no CM.
     return network
