@@ -1,13 +1,15 @@
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import onnx.parser
 import pytest
 
 from unmurk.errors import UnmurkError
-from unmurk.runtime.general import default_backend, open_session
+from unmurk.runtime.general import OpenVinoSession, default_backend, open_session
 
 BACKENDS = sorted({default_backend(), "onnxruntime"})
 MODEL = onnx.parser.parse_model(
@@ -44,3 +46,22 @@ def test_neither_runtime_starts_its_telemetry(tmp_path):
     )
     subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_first_call_to_openvino_runs_alone(monkeypatch):
+    """Two first calls at once can deadlock in its bindings."""
+    running, company = [], []
+
+    def infer(inputs, share_inputs):
+        running.append(inputs)
+        time.sleep(0.05)
+        company.append(len(running))
+        running.remove(inputs)
+        return SimpleNamespace(to_tuple=tuple)
+
+    request = SimpleNamespace(infer=infer)
+    monkeypatch.setattr(OpenVinoSession, "_has_run", False)
+    session = OpenVinoSession(SimpleNamespace(outputs=[], create_infer_request=lambda: request))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(session, range(3))) == [{}] * 3
+    assert company[0] == 1

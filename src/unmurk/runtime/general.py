@@ -4,8 +4,9 @@ import functools
 import importlib.util
 import platform
 import queue
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -81,6 +82,11 @@ def compile_graph(graph: Any, precision: Precision, streams: int = 1) -> Any:
 
 
 class OpenVinoSession:
+    # OpenVINO's bindings set up statics in the process's first call, letting go of the GIL as they
+    # do. A second thread that meets one of them then waits for it with the GIL, for ever.
+    _first_call = threading.Lock()
+    _has_run = False
+
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
         self._names = [output.any_name for output in self._compiled.outputs]
@@ -91,7 +97,9 @@ class OpenVinoSession:
             request = self._idle_requests.get_nowait()
         except queue.Empty:
             request = self._compiled.create_infer_request()
-        outputs = request.infer(list(inputs), share_inputs=True).to_tuple()
+        with nullcontext() if self._has_run else self._first_call:
+            outputs = request.infer(list(inputs), share_inputs=True).to_tuple()
+        OpenVinoSession._has_run = True
         self._idle_requests.put(request)
         return dict(zip(self._names, outputs, strict=True))
 
