@@ -6,10 +6,10 @@ import numpy as np
 
 from unmurk.media.arrays import Pixels
 from unmurk.runtime import memory
-from unmurk.runtime.fused.formats import Coding, Format, Picture, Yuv
+from unmurk.runtime.fused.formats import JPEG_CODING, Format, Picture, Yuv
 
 LARGE_PIXELS = 2_000_000
-JPEG_PLANES = Format("uint8", Coding(0.299, 0.114, full_range=True))
+JPEG_PLANES = Format("uint8", JPEG_CODING)
 _QUANTISATION_TABLE = 0xDB
 
 

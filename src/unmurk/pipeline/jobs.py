@@ -80,7 +80,7 @@ class _Run:
                 write_photo(maps[name], to_uint8(values))
 
         photo = read_photo(job.source.path)
-        format = picture and output_format(job.source.path, picture, photo)
+        format = output_format(job.source.path, picture, photo) if picture else None
         stages = photo_results(
             photo,
             job.source.name,
@@ -91,18 +91,18 @@ class _Run:
         )
         results = list(stages)
         if picture:
-            self._write_photo(picture, photo, results)
+            self._write_photo(picture, format, photo, results)
         for result in results:
             self._note(result, self.outcome.records.append)
             if result.index or yolo:
                 self._write_yolo(result, numbered=result.index > 0)
 
-    def _write_photo(self, path: Path, photo: Photo, results: list[Result]) -> None:
-        source = self._job.source.path
-        format = output_format(source, path, photo)
+    def _write_photo(
+        self, path: Path, format: str | None, photo: Photo, results: list[Result]
+    ) -> None:
         if format == photo.format and all(result.changed is None for result in results):
             with whole_file(path) as partial:
-                shutil.copyfile(source, partial)
+                shutil.copyfile(self._job.source.path, partial)
         else:
             if isinstance(results[0].changed, Yuv):
                 photo.planes = results[0].changed

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import NDArray
 
 from unmurk.runtime.fused import layers
-from unmurk.runtime.fused.formats import Coding, Format
+from unmurk.runtime.fused.formats import JPEG_CODING, Coding, Format
 from unmurk.runtime.fused.formulas import clip, combine, lerp
 from unmurk.runtime.fused.planes import FULL, Grid, Plane, Window, common_grid, node
 from unmurk.runtime.fused.program import FIRST_RESULT, Axis
@@ -19,7 +19,6 @@ NUMBER = node("number", (), FULL)
 
 _HALF = Grid(Axis(2), Axis(2))
 _NEUTRAL = 128 / 255
-_BT601 = Coding(0.299, 0.114, full_range=True)
 
 
 class Port(NamedTuple):
@@ -90,7 +89,7 @@ def weakened(colours: Sequence[Plane], image: Sequence[Plane]) -> list[Plane]:
 
 def recoloured(colours: Sequence[Plane], image: Sequence[Plane]) -> list[Plane]:
     """`image`, scaled to the brightness of `colours` as far as no channel passes white."""
-    before, after = (_luma(planes, _BT601) + 1e-6 for planes in (image, colours))
+    before, after = (_luma(planes, JPEG_CODING) + 1e-6 for planes in (image, colours))
     gain = after / clip(before, low=after * combine("max", image))
     return [clip(plane * gain, high=1) for plane in image]
 

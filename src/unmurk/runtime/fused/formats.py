@@ -19,6 +19,9 @@ class Coding(NamedTuple):
     full_range: bool
 
 
+JPEG_CODING = Coding(0.299, 0.114, full_range=True)
+
+
 @dataclass(frozen=True)
 class Yuv:
     """Luma [H,W] with even sides, and two chroma planes [H/2,W/2].

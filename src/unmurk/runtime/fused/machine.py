@@ -28,7 +28,7 @@ class Processor(NamedTuple):
 
     @property
     def has_fast_pairs(self) -> bool:
-        """Whether it multiplies bfloat16 pairs as often as floats. Intel's do so half as often."""
+        """Whether it multiplies bfloat16 pairs as often as floats. Only AMD's have been timed."""
         return "+avx512bf16" in self.features.split(",") and self.name.startswith("znver")
 
     @property
