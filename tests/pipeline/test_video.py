@@ -191,6 +191,13 @@ def test_a_bad_video_gets_one_line(unmurk, content, cause):
     assert done.err.count("\n") == 1 and len(list(Path().iterdir())) == 1
 
 
+def test_a_tag_that_is_not_utf8_is_kept(unmurk, make_video, scenes):
+    clip = make_video(Path("a.mkv"), [scenes.night] * 3, sound="aac")
+    clip.write_bytes(clip.read_bytes().replace(b"\x83fin", b"\x83f\xe9n"))
+    assert unmurk("restore", clip, "-o", "b.mkv").status == 0
+    assert b"f\xe9n" in Path("b.mkv").read_bytes()
+
+
 def test_ctrl_c_leaves_a_partial_file_and_a_second_run_finishes(
     unmurk, make_video, read_video, monkeypatch
 ):

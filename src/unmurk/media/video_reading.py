@@ -14,6 +14,11 @@ from unmurk.errors import UnmurkError
 from unmurk.media.formats import first_bytes
 from unmurk.media.frames import MAX_FRAME_PIXELS, Frame, check_picture, stored_orientation
 
+# Tags need not be UTF-8. PyAV 19 passes such bytes through; 18, the last for Python 3.11, if asked.
+ANY_TAG_ENCODING: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+)
+
 log = logging.getLogger("unmurk")
 
 
@@ -44,7 +49,7 @@ class Timeline:
 
 def open_container(address: str, name: str, **options: Any) -> InputContainer:
     try:
-        container: InputContainer = av.open(address, "r", metadata_errors="replace", **options)
+        container: InputContainer = av.open(address, "r", **ANY_TAG_ENCODING, **options)
         return container
     except av.FFmpegError as error:
         cause = describe(error)

@@ -17,7 +17,7 @@ from unmurk.media import colour
 from unmurk.media.arrays import Pixels
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import Frame
-from unmurk.media.video_reading import VideoReader
+from unmurk.media.video_reading import ANY_TAG_ENCODING, VideoReader
 from unmurk.media.video_tracks import Tracks
 from unmurk.runtime.fused.engine import convert
 from unmurk.runtime.fused.formats import Format, Picture
@@ -46,7 +46,9 @@ class VideoWriter:
             options = {"flush_packets": "1"} | (_FRAGMENTS if is_mp4 else _CLUSTERS)
         else:
             options = {"movflags": "faststart"} if is_mp4 else {}
-        self._output = av.open(f"file:{file}", "w", container, container_options=options)
+        self._output = av.open(
+            f"file:{file}", "w", container, container_options=options, **ANY_TAG_ENCODING
+        )
         self._tracks: Tracks | None = None
         # Fine enough for any source's times, and coarse enough for every container.
         self._unit = max(reader.time_base, Fraction(1, 240_000))
