@@ -12,7 +12,7 @@ from unmurk.errors import UnmurkError
 from unmurk.media.arrays import Pixels, channel_count, pixels_of_pil, turn_upright
 from unmurk.media.formats import RAW_SUFFIXES, first_bytes, photo_format
 from unmurk.media.large_jpeg import LARGE_PIXELS, decode_large_jpeg
-from unmurk.media.photo_record import MAX_PIXELS, Photo
+from unmurk.media.photo_record import MAX_PIXELS, Photo, PhotoHeader
 
 _PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "WEBP": "WebP", "TIFF": "Tiff"}
 _TURNS = {
@@ -58,6 +58,13 @@ def decode(path: Path, *, metadata: bool) -> Photo:
     except Exception as error:  # On damaged input, decoders raise nearly any type.
         cause = " ".join(str(error).split()) or type(error).__name__
         raise UnmurkError(f"{path}: damaged or unsupported {name} file: {cause}") from error
+
+
+def decode_header(path: Path) -> PhotoHeader:
+    pages = decode(path, metadata=False).pages
+    height, width = pages[0].shape[:2]
+    pixel_count = sum(page.shape[0] * page.shape[1] for page in pages)
+    return PhotoHeader(width, height, pixel_count, sum(page.nbytes for page in pages))
 
 
 def _check_size(path: Path, pixel_count: int) -> None:

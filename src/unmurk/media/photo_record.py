@@ -9,6 +9,18 @@ MAX_PIXELS = 300_000_000
 """The most pixels in one file, all pages together. The largest phone photos have 200 million."""
 
 
+@dataclass(frozen=True)
+class PhotoHeader:
+    """The size of a photo once it is decoded."""
+
+    width: int
+    height: int
+    """Of the first page, upright."""
+    pixel_count: int
+    byte_count: int
+    """Of all pages together."""
+
+
 @dataclass
 class Photo:
     pages: list[Pixels]

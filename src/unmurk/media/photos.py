@@ -2,19 +2,24 @@
 
 import logging
 import os
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, Rgb8, colour_of, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX, walk_media
-from unmurk.media.photo_reading import decode
-from unmurk.media.photo_record import MAX_PIXELS, Photo
+from unmurk.media.photo_reading import decode, decode_header
+from unmurk.media.photo_record import MAX_PIXELS, Photo, PhotoHeader
 
 __all__ = [
     "MAX_PIXELS",
     "Photo",
+    "PhotoHeader",
+    "copy_photo",
     "list_photos",
+    "read_header",
     "read_photo",
     "read_rgb",
     "read_still",
@@ -27,6 +32,11 @@ log = logging.getLogger("unmurk")
 def read_photo(path: str | os.PathLike[str]) -> Photo:
     """Every page, upright and at its own depth, with the metadata."""
     return decode(Path(path), metadata=True)
+
+
+def read_header(path: str | os.PathLike[str]) -> PhotoHeader:
+    """A photo's size once decoded, found without decoding it."""
+    return decode_header(Path(path))
 
 
 def read_still(path: str | os.PathLike[str]) -> Pixels:
@@ -46,15 +56,24 @@ def read_rgb(path: str | os.PathLike[str]) -> Rgb8:
 
 
 def write_photo(
-    path: str | os.PathLike[str], photo: Photo | Pixels, *, format: str | None = None
+    path: str | os.PathLike[str],
+    photo: Photo | Pixels,
+    *,
+    format: str | None = None,
+    strip: bool = False,
 ) -> None:
-    """Write a photo or bare pixels, whole or not at all, in `format` or else that of the suffix."""
+    """Write a photo or bare pixels, whole or not at all, in `format` or else that of the suffix.
+
+    With `strip`, no metadata is written except what says how to show the colours.
+    """
     from unmurk.media.photo_writing import encode, fit_to_format
 
     path = Path(path)
     format = format or PHOTO_FORMAT_OF_SUFFIX.get(path.suffix.lower())
     if format is None:
         raise UsageError(f"{path}: the name must end in a photo format, such as .jpg or .png")
+    if strip and isinstance(photo, Photo):
+        photo = replace(photo, exif=None, xmp=None, text={}, left_out=[])
     try:
         fitted = fit_to_format(photo if isinstance(photo, Photo) else Photo([photo]), format)
         with whole_file(path) as partial:
@@ -63,6 +82,15 @@ def write_photo(
         raise UnmurkError(f"{path}: cannot write: {error}") from error
     if fitted.left_out:
         log.warning("%s: written without %s", path, " and ".join(fitted.left_out))
+
+
+def copy_photo(source: Path, path: Path, photo: Photo, *, strip: bool = False) -> None:
+    """Write the unchanged `photo`, read from `source`: byte for byte, unless `strip` is set."""
+    if strip:
+        write_photo(path, photo, format=photo.format, strip=True)
+    else:
+        with whole_file(path) as partial:
+            shutil.copyfile(source, partial)
 
 
 def list_photos(folder: str | os.PathLike[str]) -> list[Path]:
