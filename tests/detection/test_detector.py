@@ -150,6 +150,15 @@ def one_car():
     return output
 
 
+def libreyolo(family="yolo9", **metadata):
+    """An export as libreyolo 1.6.0 writes it: corners for boxes, and names as JSON."""
+    output = np.zeros((1, 6, 100))
+    output[0, :, 7] = [10, 20, 30, 40, 0, 0.5]
+    names = '{"0": "bus", "1": "car"}'
+    export = {"libreyolo_version": "1.6.0", "model_family": family, "names": names}
+    return {"output": output, **export, **metadata}
+
+
 @pytest.mark.parametrize(
     "export",
     [
@@ -160,8 +169,11 @@ def one_car():
             "names": "{0: 'bus', 1: 'car'}",
             "args": "{'batch': 1, 'nms': True}",
         },
+        libreyolo(),
+        libreyolo("LIBREYOLO9"),
+        libreyolo(nms="true", output=np.array([[[10, 20, 30, 40, 0.5, 1], [0] * 6]])),
     ],
-    ids=["unnamed COCO", "half", "with NMS"],
+    ids=["unnamed COCO", "half", "with NMS", "LibreYOLO", "LibreYOLO 0.1", "LibreYOLO with NMS"],
 )
 def test_other_tools_exports(tmp_path, export):
     model = constant_model(tmp_path / "yolo.onnx", **export)
@@ -178,6 +190,8 @@ def test_other_tools_exports(tmp_path, export):
         ({"output": one_car(), "task": "pose"}, "a pose model, not a detector"),
         ({"output": one_car(), "batch": 4}, "export it with batch=1"),
         ({"output": one_car(), "names": "print(1)"}, "unreadable class names"),
+        (libreyolo("yolox"), "a yolox model; of LibreYOLO's, only YOLOv9"),
+        (libreyolo(deepstream="true"), "export it as plain ONNX"),
     ],
 )
 def test_other_graphs_are_refused_by_name(tmp_path, export, message):

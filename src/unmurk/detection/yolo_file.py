@@ -1,6 +1,7 @@
 """A YOLO in an ONNX file: one of ours, or a YOLOv8, 9 or 11 that another tool exported."""
 
 import ast
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from unmurk.runtime.wide import Arithmetic, WideNetwork
 
 _CAMERA_SHAPES = ((16, 9), (4, 3))
 _FLOAT16 = 10  # in onnx.proto
+# LibreYOLO's other families scale their input or lay out their output in other ways.
+_LIBREYOLO_FAMILIES = ("yolo9", "yolo9_p2", "yolo9_e2e", "LIBREYOLO9")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class _Interface:
     input_type: type = np.float32
     suppresses: bool = False
     """The graph ends with its own NMS: rows of a box, a confidence and a class."""
+    gives_corners: bool = False
+    """Its raw boxes are left, top, right and bottom, where others give a centre and a size."""
 
 
 class YoloFile:
@@ -62,6 +67,9 @@ class YoloFile:
             return select(Detections(xyxy, output[:, 4], class_id, self.class_names), selection)
         if output.ndim != 2 or len(output) != 4 + len(self.class_names):
             raise _not_a_yolo(self._path)
+        if self._interface.gives_corners:
+            near, far = output[:2], output[2:4]
+            output = np.vstack([(near + far) / 2, far - near, output[4:]])
         return decode(output, placement, self.class_names, **selection._asdict())
 
 
@@ -86,6 +94,11 @@ def _read_foreign_interface(path: Path) -> _Interface:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if metadata.get("task", "detect") != "detect":
         raise UnmurkError(f"{path}: a {metadata['task']} model, not a detector")
+    is_libreyolo = "libreyolo_version" in metadata
+    if is_libreyolo and (family := metadata.get("model_family")) not in _LIBREYOLO_FAMILIES:
+        raise UnmurkError(f"{path}: a {family} model; of LibreYOLO's, only YOLOv9 can be run")
+    if "deepstream" in metadata:
+        raise UnmurkError(f"{path}: was exported for DeepStream; export it as plain ONNX")
     if not model.graph.input or not model.graph.output:
         raise _not_a_yolo(path)
     taken, given = (port[0].type.tensor_type for port in (model.graph.input, model.graph.output))
@@ -94,25 +107,38 @@ def _read_foreign_interface(path: Path) -> _Interface:
         raise _not_a_yolo(path)
     if shape[0] > 1:
         raise UnmurkError(f"{path}: is fixed to batches of {shape[0]}; export it with batch=1")
-    suppresses = metadata.get("end2end") == "True" or "'nms': True" in metadata.get("args", "")
+    suppresses = (
+        metadata.get("end2end") == "True"
+        or "'nms': True" in metadata.get("args", "")
+        or metadata.get("nms") == "true"
+    )
     if not suppresses and 0 < result[2] < result[1]:  # YOLOv5 and 7 put the anchors first
         raise _not_a_yolo(path)
+    parse = json.loads if is_libreyolo else ast.literal_eval
     return _Interface(
-        _class_names(path, metadata.get("names"), 0 if suppresses else result[1] - 4),
+        _class_names(path, metadata.get("names"), parse, 0 if suppresses else result[1] - 4),
         knows_haze=model.producer_name == "unmurk" and not model.doc_string.endswith(CONVERTED),
         canvas=(shape[3], shape[2]) if min(shape[2:]) > 0 else None,
         input_type=np.float16 if taken.elem_type == _FLOAT16 else np.float32,
         suppresses=suppresses,
+        gives_corners=is_libreyolo,
     )
 
 
-def _class_names(path: Path, stored: str | None, count: int) -> tuple[str, ...]:
+def _class_names(
+    path: Path, stored: str | None, parse: Callable[[str], object], count: int
+) -> tuple[str, ...]:
     """From the file's metadata, else from a label file beside it, else COCO's if there are 80."""
     label_file = path.with_suffix(".txt")
     try:
         if stored:
-            names = ast.literal_eval(stored)
-            return tuple(str(names[index]) for index in range(len(names)))
+            names = parse(stored)
+            if isinstance(names, dict):
+                numbered = {int(key): name for key, name in names.items()}
+                names = [numbered[index] for index in range(len(numbered))]
+            if not isinstance(names, list | tuple):
+                raise TypeError
+            return tuple(map(str, names))
         if label_file.is_file():
             lines = label_file.read_text("utf-8-sig").splitlines()
             return tuple(line.strip() for line in lines if line.strip())

@@ -94,14 +94,14 @@ def _build(stored: Mapping[str, Tensor], names: Any) -> YoloV9:
     )
     network.load_state_dict(
         {
-            name: weights[their_name(name)] if tensor.is_floating_point() else tensor
+            name: weights[_their_name(name)] if tensor.is_floating_point() else tensor
             for name, tensor in network.state_dict().items()
         }
     )
     return network.eval()
 
 
-def their_name(name: str) -> str:
+def _their_name(name: str) -> str:
     block = next(block for block in _BLOCKS if name.startswith(block))
     name = _BLOCKS[block] + name.removeprefix(block)
     for ours, theirs in _PARTS:
