@@ -3,6 +3,8 @@ import os
 import onnx.parser
 import pytest
 
+import unmurk.training  # noqa: F401  (stops OpenMP spinning, and must come before PyTorch)
+
 # Each of two anchors puts a box on all the pixels of its colour; the other six stay empty.
 _SQUARE_DETECTOR = """
 <ir_version: 9, opset_import: ["" : 18]>

@@ -1,4 +1,5 @@
 import csv
+import os
 import subprocess
 import sys
 import time
@@ -247,3 +248,21 @@ if __name__ == "__main__":
         resume=True,
     )
     torch.save(made[0].state_dict(), Path(sys.argv[1]) / f"{os.environ['RANK']}.pt")
+
+
+def test_training_speaks_before_pytorch_loads_and_does_not_spin(tmp_path):
+    program = f"""
+import os, sys
+from unmurk.cli.main import run
+class Witness:
+    def find_spec(self, name, *_):
+        if name == "torch":
+            sys.exit(f"importing with {{os.environ['OMP_WAIT_POLICY']}}")
+sys.meta_path.insert(0, Witness())
+run(["train", "detect", "--data", "photos", "-o", {str(tmp_path)!r}])
+"""
+    environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+    )
+    assert done.stderr.splitlines() == ["Starting PyTorch.", "importing with PASSIVE"]

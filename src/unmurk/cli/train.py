@@ -40,6 +40,7 @@ def command(
       unmurk train detect --data yard/data.yaml --from detect -o runs/yard --set minutes=30
       unmurk train detect --data yard/data.yaml -o runs/yard --resume
     """
+    log.info("Starting PyTorch.")  # That alone takes several seconds on busy cores.
     with needs_extra("train"):
         from unmurk.training import launch, parallel
         from unmurk.training.recipe import parse_changes

@@ -11,6 +11,7 @@ import torch
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
+from unmurk.runtime.threads import core_count
 from unmurk.training import parallel
 from unmurk.training.loop import Loop, Watcher
 from unmurk.training.recipe import Recipe, read_settings
@@ -63,6 +64,8 @@ def train(
     settled = _settle_recipe(task, kind.recipe_type, folder, recipe, changes or {})
     with parallel.joined(device) as torch_device:
         torch.manual_seed(settled.seed)
+        torch.set_num_threads(min(torch.get_num_threads(), core_count()))
+        parallel.log_once(f"Reading {', '.join(map(str, data))}.")
         loop = Loop(kind(settled, data, torch_device), folder)
         with whole_file(folder.recipe) as partial:
             partial.write_text(settled.to_toml(), encoding="utf-8")

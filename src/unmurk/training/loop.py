@@ -61,11 +61,17 @@ class Loop:
         """
         state = self._state
         if self._recipe.start_from and self._recipe.keep == "best" and not state.history:
+            parallel.log_once(f"Scoring {self._recipe.start_from} on the validation photos.")
             self._validate()  # So that fine-tuning never hands back something worse.
-        measure_progress = self._pace(started)
+        if state.progress < 1:
+            where = "the GPU" if self._task.device.type == "cuda" else "the CPU"
+            parallel.log_once(f"Loading {self._task.photo_count:,} photos to train on {where}.")
+        measure_progress, first_step = self._pace(started), state.step
         saved_at = time.monotonic()
         while state.progress < 1:
             losses = self._stepper.step(state.step, state.progress)
+            if state.step == first_step:
+                parallel.log_once("Training.")
             state.step += 1
             before, state.progress = state.progress, measure_progress()
             validations = self._recipe.validations
@@ -75,6 +81,7 @@ class Loop:
                 self._note(losses)
                 watch(state.step, state.progress, state.history[-1] if state.history else {})
             if is_due:
+                parallel.log_once(f"Validating at step {state.step:,}.")
                 self._validate()
             if is_due or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save()

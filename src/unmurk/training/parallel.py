@@ -1,6 +1,6 @@
 """Data-parallel training under `torchrun`. In a single process all of this does nothing."""
 
-import importlib
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,8 @@ def joined(device_name: str) -> Iterator[torch.device]:
         yield device
         return
     # Imported later, as optimizers do, it keeps the group alive, whose threads then abort the exit.
-    importlib.import_module("torch._dynamo")
+    from torch import _dynamo  # noqa: F401
+
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield device
@@ -37,6 +38,12 @@ def joined(device_name: str) -> Iterator[torch.device]:
 
 def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
+
+
+def log_once(message: str) -> None:
+    """Log a message from the first process only."""
+    if rank() == 0:
+        logging.getLogger("unmurk").info("%s", message)
 
 
 def process_count() -> int:
