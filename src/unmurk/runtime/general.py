@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import platform
 import queue
 import threading
@@ -12,8 +13,12 @@ from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
+from unmurk.concurrency.cpu_quota import cpu_quota
+from unmurk.concurrency.shutdown import delays_exit
 from unmurk.errors import UnmurkError
+from unmurk.executable_memory import require_executable_memory
 from unmurk.runtime.quiet import import_onnxruntime, import_openvino
+from unmurk.runtime.threads import core_count
 
 Backend = Literal["openvino", "onnxruntime"]
 Precision = Literal["f32", "bf16"]
@@ -51,7 +56,8 @@ def open_session(
 def explained(name: Path | str, doing: str = "load") -> Iterator[None]:
     """Turn a runtime's many lines of failure into one that names the model."""
     try:
-        yield
+        with delays_exit():
+            yield
     except (ImportError, UnmurkError):
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -67,8 +73,11 @@ def default_backend() -> Backend:
 
 @functools.cache
 def openvino_core() -> Any:
+    require_executable_memory()
     core = import_openvino().Core()
     core.set_property("CPU", {"ENABLE_CPU_PINNING": False})  # decoding shares these cores
+    if cpu_quota():
+        core.set_property("CPU", {"INFERENCE_NUM_THREADS": core_count()})
     return core
 
 
@@ -109,6 +118,8 @@ class _OnnxRuntimeSession:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures are raised as well
+        if core_count() < (os.cpu_count() or 1):  # Left alone, it starts a thread for every core.
+            options.intra_op_num_threads = core_count()
         self._session = onnxruntime.InferenceSession(
             model, options, providers=["CPUExecutionProvider"]
         )

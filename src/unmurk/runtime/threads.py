@@ -9,16 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
+from unmurk.concurrency.cpu_quota import cpu_quota
+
 Task = TypeVar("Task")
 
 _thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
 
 
 def core_count() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The number of cores that this process may use, given its affinity and its CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota() or cores or 1)
 
 
 def usable_cores() -> int:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
+from unmurk.executable_memory import require_executable_memory
+
 PassFunction = Callable[[int, int, int, int], None]
 """Takes the addresses of the job and of the thread's rings, and a band's first and end row."""
 
@@ -67,6 +69,7 @@ class LoadedCode:
     """The functions are valid for as long as this object lives."""
 
     def __init__(self, code: bytes, passes: int) -> None:
+        require_executable_memory()
         # llvmlite's own memory manager keeps code and constants within reach of each other.
         self._jit = llvm.create_mcjit_compiler(
             llvm.parse_assembly(""), _target_machine(host()), use_lmm=True

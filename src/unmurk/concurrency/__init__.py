@@ -1,0 +1,1 @@
+"""Counting the cores, sharing work among threads, and ending those threads safely."""
