@@ -65,7 +65,7 @@ def test_overfits_a_few_photos_and_the_model_file_finds_them(data, overfitted):
 
 def test_fine_tuning_keeps_known_classes_by_name(overfitted):
     model = overfitted[0] / "model.onnx"
-    network = starting_network(DetectRecipe(start_from=str(model)), ["blue", "Green"]).eval()
+    network = starting_network(DetectRecipe(), ["blue", "Green"], load_network(model)).eval()
     image = torch.rand(1, 3, 64, 64)
     before, after = load_network(model)(image), network(image)
     torch.testing.assert_close(after[:, [0, 1, 2, 3, 5]], before[:, [0, 1, 2, 3, 5]])

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from unmurk.networks.yolo import BINS, Prediction
+from unmurk.networks.detector import BINS, Prediction
 from unmurk.training.detect.assignment import Objects, assign
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU, distribution_focal_loss
 from unmurk.training.detect.loss import DetectionLoss

@@ -1,12 +1,14 @@
 """The blocks of YOLOv9's GELAN (Wang et al., 2024)."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class ConvNorm(nn.Module):
-    """Convolution, batch normalisation and SiLU.
+    """Convolution, batch normalisation and an activation, by default SiLU.
 
     With `shortcut` it is a RepConv: a 1×1 branch runs beside the kernel until it is folded in.
     """
@@ -20,8 +22,10 @@ class ConvNorm(nn.Module):
         stride: int = 1,
         groups: int = 1,
         shortcut: bool = False,
+        activation: Callable[[Tensor], Tensor] = F.silu,
     ) -> None:
         super().__init__()
+        self.activation = activation
         self.conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
         self.norm = _batch_norm(outputs)
         self.shortcut = nn.Conv2d(inputs, outputs, 1, bias=False) if shortcut else None
@@ -31,7 +35,7 @@ class ConvNorm(nn.Module):
         total = self.norm(self.conv(features))
         if self.shortcut is not None and self.shortcut_norm is not None:
             total = total + self.shortcut_norm(self.shortcut(features))
-        return F.silu(total)
+        return self.activation(total)
 
 
 def _batch_norm(channels: int) -> nn.BatchNorm2d:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 Loader: TypeAlias = Callable[[int], Mapping[str, NDArray[Any]]]
 
-_DRAWS_PER_TURN = 4  # of each photo held, on average: keeps decoding a small part of the time
 _DECODED_AT_ONCE = 256
 
 
@@ -23,7 +22,13 @@ class PhotoBank:
     """
 
     def __init__(
-        self, count: int, load: Loader, device: torch.device, memory_share: float, seed: int
+        self,
+        count: int,
+        load: Loader,
+        device: torch.device,
+        memory_share: float,
+        seed: int,
+        draws_per_turn: int = 4,
     ) -> None:
         first = {name: torch.from_numpy(np.array(array)) for name, array in load(0).items()}
         photo_bytes = sum(tensor.nbytes for tensor in first.values())
@@ -35,7 +40,7 @@ class PhotoBank:
         self._order = np.arange(count)
         if self.slots < count:
             np.random.default_rng(seed).shuffle(self._order)
-        self._load = load
+        self._load, self._draws_per_turn = load, draws_per_turn
         self._device = device
         self._turn: int | None = None
 
@@ -49,7 +54,7 @@ class PhotoBank:
     def prepare(self, drawn: int) -> None:
         """Fill the slots with the photos whose turn it is after `drawn` draws."""
         holds_all = self.slots == len(self._order)
-        turn = 0 if holds_all else drawn // (self.slots * _DRAWS_PER_TURN)
+        turn = 0 if holds_all else drawn // (self.slots * self._draws_per_turn)
         if turn == self._turn:
             return
         photos = self._order.take(turn * self.slots + np.arange(self.slots), mode="wrap").tolist()

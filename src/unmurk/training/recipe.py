@@ -38,10 +38,12 @@ class Recipe:
     half: bool = False  # bfloat16, where the processor has it
     cuda_graph: bool = True
     memory_share: float = 0.3  # of the device's free memory, for each bank of photos
+    draws_per_turn: int = 4  # of each photo, before a bank too small for its set loads others
     start_from: str = ""  # a model to fine-tune
 
     def __post_init__(self) -> None:
         self.require_positive("epochs", "batch_size", "learning_rate", "validations")
+        self.require_positive("draws_per_turn")
         self.require_share("momentum", "warm_up", "average", "memory_share")
         if self.batch_size > LARGEST_BATCH:
             raise UsageError(f"batch_size must be at most {LARGEST_BATCH}")

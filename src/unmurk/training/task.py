@@ -42,7 +42,10 @@ class Task(nn.Module, ABC, Generic[RecipeT]):
 
     def add_bank(self, count: int, load: Loader) -> PhotoBank:
         """Hold `count` photos on the device; `load(index)` gives one's fixed-shape arrays."""
-        bank = PhotoBank(count, load, self.device, self.recipe.memory_share, self.recipe.seed)
+        recipe = self.recipe
+        bank = PhotoBank(
+            count, load, self.device, recipe.memory_share, recipe.seed, recipe.draws_per_turn
+        )
         self.banks.append(bank)
         return bank
 

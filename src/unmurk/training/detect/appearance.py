@@ -1,17 +1,20 @@
 """Changing how a training picture looks: its colours, the weather and the camera."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from unmurk.datasets.darkness import darken
 from unmurk.datasets.haze import add_haze
+from unmurk.datasets.jpeg import compress
 from unmurk.training.detect.recipe import DetectRecipe
 from unmurk.training.dice import TorchDice
 
 _HAZE_DENSITY = (0.15, 0.8)
 _STOPS_LOST = (1.5, 5.5)
+_COARSENESS = (0.5, 3.0)  # JPEG qualities from about 75 down to 17
 
 
 def jitter_colours(picture: Tensor, dice: TorchDice, recipe: DetectRecipe) -> Tensor:
@@ -27,22 +30,49 @@ def jitter_colours(picture: Tensor, dice: TorchDice, recipe: DetectRecipe) -> Te
 
 
 def degrade(
-    picture: Tensor, depth: Tensor, is_daylight: Tensor, dice: TorchDice, recipe: DetectRecipe
+    picture: Tensor,
+    depth: Tensor,
+    is_daylight: Tensor,
+    is_grey: Tensor,
+    dice: TorchDice,
+    recipe: DetectRecipe,
 ) -> Tensor:
-    """Haze, darkness (only where `is_daylight`) and monochrome, each by its chance."""
-    each = (len(picture), 1, 1, 1)
-    weather = dice.uniform(0, 1, each)
-    degraded = picture
-    if recipe.haze:
+    """Add haze, darkness, monochrome, inversion and compression, each by its chance."""
+    count = len(picture)
+    each = (count, 1, 1, 1)
+    degraded = picture.clone()
+
+    def apply(chance: float, change: Callable[[Tensor], Tensor], first: int) -> None:
+        """Work out a costly change for only as many pictures as its chance needs, from `first`."""
+        if tried := math.ceil(chance * count):
+            rows = torch.arange(first, first + tried, device=picture.device) % count
+            is_changed = dice.chance(chance * count / tried, (tried, 1, 1, 1))
+            degraded[rows] = torch.where(is_changed, change(rows), degraded[rows])
+
+    def hazed(rows: Tensor) -> Tensor:
         # Haze over a night photo as it is would hide everything.
-        hazy = add_haze(torch.where(is_daylight, picture, picture**0.6), depth, dice, _HAZE_DENSITY)
-        degraded = torch.where(weather < recipe.haze, hazy, degraded)
-    if recipe.darkness:
-        is_dark = (weather > 1 - recipe.darkness) & is_daylight
-        degraded = torch.where(is_dark, darken(picture, dice, stops=_STOPS_LOST), degraded)
-    if recipe.monochrome:
-        # An infrared camera sees surfaces in other proportions than the eye does.
-        response = dice.uniform(0.1, 1, (len(picture), 3, 1, 1))
-        grey = (degraded * response).sum(1, keepdim=True) / response.sum(1, keepdim=True)
-        degraded = torch.where(dice.chance(recipe.monochrome, each), grey, degraded)
+        lifted = torch.where(is_daylight[rows], picture[rows], picture[rows] ** 0.6)
+        hazy: Tensor = add_haze(lifted, depth[rows], dice, _HAZE_DENSITY)
+        return hazy
+
+    def darkened(rows: Tensor) -> Tensor:
+        dark = darken(picture[rows], dice, stops=_STOPS_LOST)
+        return torch.where(is_daylight[rows], dark, picture[rows])
+
+    def compressed(rows: Tensor) -> Tensor:
+        coarseness = dice.uniform(*_COARSENESS, (len(rows), 1, 1, 1))
+        coded: Tensor = compress(degraded[rows], coarseness, dice).clamp(0, 1)
+        return coded
+
+    hazy_count = math.ceil(recipe.haze * count)
+    apply(recipe.haze, hazed, first=0)
+    apply(recipe.darkness, darkened, first=hazy_count)
+    # An infrared camera sees surfaces in other proportions than the eye does.
+    response = dice.uniform(0.1, 1, (count, 3, 1, 1))
+    grey = (degraded * response).sum(1, keepdim=True) / response.sum(1, keepdim=True)
+    is_monochrome = dice.chance(recipe.monochrome, each)
+    degraded = torch.where(is_monochrome, grey, degraded)
+    is_inverted = (is_monochrome | is_grey) & dice.chance(recipe.inversion, each)
+    degraded = torch.where(is_inverted, 1 - degraded, degraded)
+    apply(recipe.compression, compressed, first=hazy_count // 2)
     return degraded

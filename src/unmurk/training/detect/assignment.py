@@ -10,7 +10,7 @@ from unmurk.training.detect.box_losses import iou
 
 CANDIDATES = 10
 _SCORE_POWER, _OVERLAP_POWER = 0.5, 6
-_LEAST_REACH = 5  # pixels from the centre, so that an object smaller than a cell still has anchors
+_MIN_REACH = 5  # pixels from the centre, so that an object smaller than a cell still has anchors
 
 
 class Objects(NamedTuple):
@@ -35,7 +35,7 @@ def assign(scores: Tensor, xyxy: Tensor, centres: Tensor, objects: Objects) -> A
     Each object takes the anchors within it whose predictions are both confident and well placed.
     """
     near, far = objects.xyxy[:, :, None, :2], objects.xyxy[:, :, None, 2:]
-    reach = ((far - near) / 2).clamp_min(_LEAST_REACH)
+    reach = ((far - near) / 2).clamp_min(_MIN_REACH)
     is_inside = ((centres - (near + far) / 2).abs() < reach).all(-1)  # [N, count, anchors]
     overlap = iou(objects.xyxy[:, :, None], xyxy[:, None]) * (
         is_inside & objects.is_real[..., None]

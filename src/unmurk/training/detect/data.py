@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from unmurk.datasets.depth import estimate_depth
 from unmurk.datasets.labels import UNSPLIT, LabelledPhoto, LabelledSet, list_splits, read_labelled
-from unmurk.detection.class_names import find_class
+from unmurk.detection.class_names import choose_classes, find_class
 from unmurk.detection.letterbox import place, resize
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.detection import require_scorable
 from unmurk.media.photos import read_rgb
+from unmurk.training.detect.recipe import DetectRecipe
 
 _HOLD_OUT_EVERY = 10
 _DAYLIGHT_MEAN = 70  # of 255; darker photos are not darkened further
+_GREY_SPREAD = 1.5  # levels between the channels, which JPEG leaves in a grey picture
 
 log = logging.getLogger("unmurk")
 
@@ -36,20 +38,30 @@ class DetectionData:
     """
 
     def __init__(
-        self, paths: Sequence[Path], classes: Sequence[str], size: int, *, with_depth: bool
+        self, paths: Sequence[Path], recipe: DetectRecipe, kept_classes: Sequence[str] = ()
     ) -> None:
-        training, self.validation = _read_parts(paths)
-        self.class_names = _class_names(list(training.values()), classes)
-        self._size, self._with_depth = size, with_depth
+        training, validation = _read_parts(paths)
+        self.validation = {
+            name: _thinned(labelled, recipe.validation_photos)
+            for name, labelled in validation.items()
+        }
+        learnt = _class_names(list(training.values()), recipe.classes)
+        new = (name for name in learnt if find_class(name, kept_classes) is None)
+        self.class_names = (*kept_classes, *new)
+        self._rare_classes = choose_classes(recipe.rare_classes, self.class_names)
+        self._size, self._with_depth = recipe.size, recipe.haze > 0
+        repeats = recipe.repeats or (1,) * len(training)
+        if len(repeats) != len(training) or not all(repeats):
+            raise UsageError(f"repeats needs a number above 0 for each of {', '.join(training)}")
         self._sources = []
-        for labelled in training.values():
+        for labelled, count in zip(training.values(), repeats, strict=True):
             found = (find_class(name, self.class_names) for name in labelled.class_names)
             renumbering = np.array([-1 if index is None else index for index in found])
-            self._sources += [_Source(photo, renumbering) for photo in labelled.photos]
-        self._most_objects = max(
+            self._sources += [_Source(photo, renumbering) for photo in labelled.photos] * count
+        self._max_objects = max(
             int((source.renumbering[source.photo.class_id] >= 0).sum()) for source in self._sources
         )
-        if not self._most_objects:
+        if not self._max_objects:
             raise UnmurkError(f"{', '.join(map(str, paths))}: no training photo has a box")
         if not self.validation:
             raise UnmurkError(f"{paths[0]}: nothing to validate on; it needs at least two photos")
@@ -76,7 +88,7 @@ class DetectionData:
         scale = np.array([width / photo.width, height / photo.height] * 2, np.float32)
 
         def padded(values: NDArray[Any]) -> NDArray[Any]:
-            rows = np.zeros((self._most_objects, *values.shape[1:]), values.dtype)
+            rows = np.zeros((self._max_objects, *values.shape[1:]), values.dtype)
             rows[: (class_id >= 0).sum()] = values[class_id >= 0]
             return rows
 
@@ -84,7 +96,10 @@ class DetectionData:
             "pixels": pixels,
             "size": np.array([width, height], np.float32),
             "is_daylight": np.array(rgb[::8, ::8].mean() > _DAYLIGHT_MEAN),
-            "is_labelled": np.isin(np.arange(len(self.class_names)), renumbering),
+            "is_grey": np.array(np.ptp(rgb[::8, ::8], axis=2).mean() < _GREY_SPREAD),
+            "is_labelled": np.isin(
+                np.arange(len(self.class_names)), [*renumbering, *self._rare_classes]
+            ),
             "xyxy": padded(photo.xyxy * scale),
             "class_id": padded(class_id),
             "is_real": padded(~photo.ignore),
@@ -113,6 +128,11 @@ def _read_parts(paths: Sequence[Path]) -> tuple[dict[str, LabelledSet], dict[str
                 held_out = labelled.photos[::_HOLD_OUT_EVERY]
                 validation[name] = LabelledSet(labelled.class_names, held_out)
     return training, validation
+
+
+def _thinned(labelled: LabelledSet, max_photos: int) -> LabelledSet:
+    step = -(-len(labelled.photos) // max_photos) if max_photos else 1
+    return LabelledSet(labelled.class_names, labelled.photos[::step])
 
 
 def _class_names(sets: Sequence[LabelledSet], wanted: Sequence[str]) -> tuple[str, ...]:

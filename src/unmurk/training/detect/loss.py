@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unmurk.networks.yolo import Prediction
+from unmurk.networks.detector import Prediction
 from unmurk.training.detect.assignment import Objects, assign
 from unmurk.training.detect.box_losses import distribution_focal_loss
 

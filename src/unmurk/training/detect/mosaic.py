@@ -1,9 +1,10 @@
-"""Cutting training pictures from a bank of photos: zoom, shift, flip and mosaic, on the device."""
+"""Cutting training pictures from a bank of photos: zoom, shift, flip, mosaic and rotation."""
 
 import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unmurk.detection.letterbox import PADDING
@@ -15,15 +16,17 @@ from unmurk.training.dice import TorchDice
 
 _TILE_ZOOM = 0.72  # photos in a mosaic are smaller, or most of their objects would be cut
 _AIMED_AT_OBJECT = 0.6
-_LEAST_VISIBLE_SHARE = 0.25
-_LEAST_SIDE = 3
-_LEAST_CAPACITY = 96
+_MIN_VISIBLE_SHARE = 0.25
+_MIN_SIDE = 3
+_MIN_CAPACITY = 96
+_FAR = 1e6  # pixels: outer tiles go on past the picture, to fill its corners when it is rotated
 
 
 class Layout(NamedTuple):
     """Four tiles meeting at `junction`. A single photo is a first tile that fills the picture.
 
-    A tile shows the point p of its photo at `p * zoom + shift`; a negative zoom flips it.
+    A tile shows the point p of its photo at `p * zoom + shift`; a negative zoom flips it. The
+    whole mosaic is then rotated about `centre`.
     """
 
     slots: Tensor  # [N, 4]
@@ -31,14 +34,26 @@ class Layout(NamedTuple):
     regions: Tensor  # [N, 4, 4]
     zoom: Tensor  # [N, 4, 2]
     shift: Tensor  # [N, 4, 2]
+    angle: Tensor  # [N], in radians
+    centre: float
+
+    def unrotated(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Where points of the picture lie in each mosaic: `[N, *shape of the points]`."""
+        return _rotate(x, y, -self.angle.view(-1, *[1] * x.ndim), self.centre)
 
     def tile_at(self, x: Tensor, y: Tensor) -> Tensor:
-        """The tile under each point, `[N, *shape of the points]`."""
-        junction_x, junction_y = self.junction.T.reshape(2, -1, *[1] * x.ndim)
+        """The tile under each of the points that `unrotated` gave."""
+        junction_x, junction_y = self.junction.T.reshape(2, -1, *[1] * (x.ndim - 1))
         return torch.ge(x, junction_x).long() + 2 * torch.ge(y, junction_y).long()
 
     def slot_at(self, x: Tensor, y: Tensor) -> Tensor:
-        return _of_tile(self.slots, self.tile_at(x, y))
+        """The photo under each point of the picture."""
+        return _of_tile(self.slots, self.tile_at(*self.unrotated(x, y)))
+
+
+def _rotate(x: Tensor, y: Tensor, angle: Tensor, centre: float) -> tuple[Tensor, Tensor]:
+    x, y, cos, sin = x - centre, y - centre, angle.cos(), angle.sin()
+    return centre + x * cos - y * sin, centre + x * sin + y * cos
 
 
 def _of_tile(values: Tensor, tile: Tensor) -> Tensor:
@@ -56,7 +71,7 @@ def draw_layout(bank: PhotoBank, dice: TorchDice, recipe: DetectRecipe, progress
     far = torch.where(is_past, side, junction[:, None])
 
     zoom = dice.uniform(math.log(recipe.least_zoom), math.log(recipe.most_zoom), (count, 4, 1))
-    zoom = (zoom + dice.uniform(-0.07, 0.07, (count, 4, 2))).exp()
+    zoom = (zoom + dice.uniform(-recipe.stretch, recipe.stretch, (count, 4, 2))).exp()
     zoom = zoom * torch.where(is_mosaic, _TILE_ZOOM, 1)[..., None]
     extent = bank["size"][slots] * zoom
     slack = far - near - extent  # negative where the photo is larger than its tile
@@ -69,12 +84,20 @@ def draw_layout(bank: PhotoBank, dice: TorchDice, recipe: DetectRecipe, progress
         slack * dice.uniform(0, 1, (count, 4, 2)),
     )
     is_flipped = dice.chance(recipe.flip, (count, 4, 1)) & (corner[:2] == 0)
+    tilt = math.radians(recipe.tilt) * dice.uniform(-1, 1, (count,))
+    turn = math.pi / 2 * dice.uniform(1, 4, (count,)).floor()
+    angle = tilt * dice.chance(recipe.rotation, (count,))
+    angle = angle + turn * dice.chance(recipe.quarter_turn, (count,))
+    junction = torch.where(is_mosaic, junction, _FAR)
+    seam = junction[:, None]
     return Layout(
         slots,
         junction,
-        torch.cat([near, far], dim=2),
+        torch.cat([torch.where(is_past, seam, -_FAR), torch.where(is_past, _FAR, seam)], dim=2),
         zoom=torch.where(is_flipped, -zoom, zoom),
         shift=torch.where(is_flipped, far - offset, near + offset),
+        angle=angle,
+        centre=side / 2,
     )
 
 
@@ -96,7 +119,7 @@ def pixel_grid(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 def paint(pixels: Tensor, sizes: Tensor, layout: Layout, side: int) -> Tensor:
     """Sample `pixels [slots, H, W, C]` bilinearly into pictures `[N, C, side, side]` in 0..1."""
-    grid = pixel_grid(side, pixels.device)
+    grid = layout.unrotated(*pixel_grid(side, pixels.device))
     tile = layout.tile_at(*grid)
     slot = _of_tile(layout.slots, tile)
     is_inside = torch.ones_like(tile, dtype=torch.bool)
@@ -121,15 +144,18 @@ def place_objects(bank: PhotoBank, layout: Layout) -> Objects:
     corners = bank["xyxy"][layout.slots].unflatten(3, (2, 2))
     corners = corners * layout.zoom[:, :, None, None] + layout.shift[:, :, None, None]
     whole = torch.cat([corners.amin(3), corners.amax(3)], dim=3)
-    shown = intersect(whole, layout.regions[:, :, None])
-    is_clear = (area(shown) >= _LEAST_VISIBLE_SHARE * area(whole)) & (
-        shown[..., 2:] - shown[..., :2] >= _LEAST_SIDE
+    in_tile = intersect(whole, layout.regions[:, :, None])
+    picture = F.pad(whole.new_full((2,), 2 * layout.centre), (2, 0))
+    shown = intersect(_rotate_boxes(in_tile, layout), picture) * (area(in_tile) > 0)[..., None]
+    whole = _rotate_boxes(whole, layout)
+    is_clear = (area(shown) >= _MIN_VISIBLE_SHARE * area(whole)) & (
+        shown[..., 2:] - shown[..., :2] >= _MIN_SIDE
     ).all(3)
     is_real = (bank["is_real"][layout.slots] & is_clear).flatten(1)
     is_ignored = (area(shown) > 0).flatten(1) & ~is_real
 
     # The cost of assignment grows with the padding, so keep room for one full photo or so.
-    capacity = min(is_real.shape[1], max(_LEAST_CAPACITY, whole.shape[2]))
+    capacity = min(is_real.shape[1], max(_MIN_CAPACITY, whole.shape[2]))
     kept = (2.0 * is_real + is_ignored).topk(capacity).indices
     return Objects(
         xyxy=(shown * (area(shown) > 0)[..., None])
@@ -139,3 +165,17 @@ def place_objects(bank: PhotoBank, layout: Layout) -> Objects:
         is_real=is_real.gather(1, kept),
         is_ignored=is_ignored.gather(1, kept),
     )
+
+
+def _rotate_boxes(xyxy: Tensor, layout: Layout) -> Tensor:
+    """Upright boxes around the rotated objects in `xyxy [N, 4, count, 4]`.
+
+    Objects seldom fill their boxes' corners, so each is taken to be between a box and an ellipse.
+    """
+    angle = layout.angle.view(-1, 1, 1)
+    x, y = ((xyxy[..., :2] + xyxy[..., 2:]) / 2).unbind(3)
+    middle = torch.stack(_rotate(x, y, angle, layout.centre), dim=3)
+    half = (xyxy[..., 2:] - xyxy[..., :2]) / 2
+    along, across = half * angle.cos().abs()[..., None], half.flip(3) * angle.sin().abs()[..., None]
+    half = (along + across + torch.hypot(along, across)) / 2
+    return torch.cat([middle - half, middle + half], dim=3)

@@ -4,17 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import nn
 
 from unmurk.detection.class_names import find_class
 from unmurk.errors import UsageError
+from unmurk.networks.detector import DetectorNetwork
 from unmurk.networks.storage import load_network
 from unmurk.networks.yolo import YoloV9
 from unmurk.runtime.catalog import find_model
 from unmurk.training.detect.recipe import DetectRecipe
 
 
-def starting_network(recipe: DetectRecipe, class_names: Sequence[str]) -> YoloV9:
-    """A new network, or `recipe.start_from` with the recipe's attention and these classes.
+def load_detector(model: str) -> DetectorNetwork:
+    network = load_network(find_model(model))
+    if not isinstance(network, DetectorNetwork):
+        raise UsageError(f"{model}: not a detector")
+    return network
+
+
+def starting_network(
+    recipe: DetectRecipe, class_names: Sequence[str], earlier: DetectorNetwork | None
+) -> DetectorNetwork:
+    """A new network, or a copy of `earlier` with the recipe's attention and these classes.
 
     A class that the earlier model knew by name keeps what was learnt for it.
     """
@@ -23,24 +34,34 @@ def starting_network(recipe: DetectRecipe, class_names: Sequence[str]) -> YoloV9
         "attention": recipe.attention,
         "attention_in": recipe.attention_in,
     }
-    if not recipe.start_from:
+    if earlier is None:
         return YoloV9(scale=recipe.scale, class_width=recipe.class_width, **settings)
-    earlier = load_network(find_model(recipe.start_from))
-    if not isinstance(earlier, YoloV9):
-        raise UsageError(f"{recipe.start_from}: not a detector")
-    network = YoloV9(**{**earlier.settings, **settings})
-    is_same_kind = earlier.settings["attention"] == recipe.attention
+    network = type(earlier)(
+        **{name: settings.get(name, value) for name, value in earlier.settings.items()}
+    )
+    is_same_kind = earlier.settings.get("attention") == recipe.attention
     _inherit(network, earlier, with_attention=recipe.keep_attention and is_same_kind)
     return network
 
 
+def frozen_parts(network: DetectorNetwork, recipe: DetectRecipe) -> list[nn.Module]:
+    """The parts whose weights and statistics the recipe leaves as they are."""
+    return {
+        "none": [],
+        "stem": [network.backbone.get_submodule("stem")],
+        "backbone": [network.backbone],
+        "neck": [part for part in network.children() if part is not network.head],
+    }[recipe.freeze]
+
+
 @torch.no_grad()
-def _inherit(network: YoloV9, earlier: YoloV9, *, with_attention: bool) -> None:
+def _inherit(network: DetectorNetwork, earlier: DetectorNetwork, *, with_attention: bool) -> None:
     weights = earlier.state_dict()
-    for name, tensor in network.state_dict().items():
+    by_class = {p for layer in network.head.classifiers() for p in layer.parameters()}
+    for name, tensor in network.state_dict(keep_vars=True).items():
         if name not in weights or ("attention" in name and not with_attention):
             continue
-        if name.startswith("head.classes") and name.rpartition(".")[0].endswith(".2"):
+        if tensor in by_class:
             for index, class_name in enumerate(network.class_names):
                 if (known := find_class(class_name, earlier.class_names)) is not None:
                     tensor[index] = weights[name][known]

@@ -3,44 +3,50 @@
 import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from unmurk.networks.attention import FadedIn
+from unmurk.networks.detector import STRIDES, DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import adopt_statistics
 from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
-from unmurk.networks.yolo import STRIDES, Prediction, YoloV9
+from unmurk.runtime.catalog import BUILT_IN
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
 from unmurk.training.detect.data import DetectionData
-from unmurk.training.detect.distillation import Imitation, Teacher
+from unmurk.training.detect.distillation import FeatureDistillationLoss, soft_label_loss
 from unmurk.training.detect.loss import DetectionLoss
 from unmurk.training.detect.mosaic import Layout, draw_layout, paint, pixel_grid, place_objects
 from unmurk.training.detect.recipe import DetectRecipe
-from unmurk.training.detect.start import starting_network
+from unmurk.training.detect.start import frozen_parts, load_detector, starting_network
+from unmurk.training.detect.teachers import DetectorTeacher, DinoTeacher
 from unmurk.training.detect.validation import validate
 from unmurk.training.task import Objective, Task
 
 _TEACHER_FADE = 0.8  # the share of its weight that the teacher has lost by the end
 # Whatever is unusual about these becomes an error in every layer, which training must undo.
 _PHOTOS_FOR_STATISTICS = 256
+_COMPILED_WHOLE = (CrossStage, AConv, ConvNorm, FadedIn, DetectionLoss, FeatureDistillationLoss)
 
 
 class DetectTask(Task[DetectRecipe]):
     recipe_type = DetectRecipe
-    network: YoloV9
+    network: DetectorNetwork
 
     def __init__(self, recipe: DetectRecipe, data: Sequence[Path], device: torch.device) -> None:
         super().__init__(recipe, data, device)
-        self.sets = DetectionData(data, recipe.classes, recipe.size, with_depth=recipe.haze > 0)
+        earlier = load_detector(recipe.start_from) if recipe.start_from else None
+        kept = earlier if recipe.keep_classes else None
+        self.sets = DetectionData(data, recipe, kept.class_names if kept else ())
         self.photo_count = len(self.sets)
         self.training_data = ", ".join(path.resolve().name for path in data)
         self.bank = self.add_bank(len(self.sets), self.sets.load)
         self._paint, self._change_look = paint, self._look
 
-        self.network = starting_network(recipe, self.sets.class_names).to(device)
-        if recipe.start_from:
+        self.network = starting_network(recipe, self.sets.class_names, earlier).to(device)
+        if earlier:
             self.bank.prepare(0)
             start = torch.zeros((), device=device)
             count = -(-min(_PHOTOS_FOR_STATISTICS, self.photo_count) // recipe.batch_size)
@@ -55,12 +61,32 @@ class DetectTask(Task[DetectRecipe]):
         if recipe.auxiliary_weight:
             self.auxiliary = self.network.auxiliary_branch()
             self.auxiliary_loss = copy.deepcopy(self.loss)
-        if recipe.teacher:
-            self.teacher = Teacher(recipe.teacher, recipe.crop // STRIDES[1], device)
-            self.imitation = Imitation(self.network.widths, self.teacher.width)
+        for part in frozen_parts(self.network, recipe):
+            part.requires_grad_(False)
+        self._teacher = self._load_teacher()
+        if self._teacher:
+            # Checkpoints and histories know this loss by the name "imitation".
+            self.imitation = FeatureDistillationLoss(
+                self.network.widths, self._teacher.widths, self._teacher.projection_width
+            )
+        self._labeller = self._teacher if isinstance(self._teacher, DetectorTeacher) else None
+        if kept:
+            self._labeller = DetectorTeacher(kept, self.sets.class_names, device)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if recipe.compile:
             self._compile()
+
+    def _load_teacher(self) -> DetectorTeacher | DinoTeacher | None:
+        name = self.recipe.teacher
+        if name in BUILT_IN or Path(name).is_file():
+            return DetectorTeacher(load_detector(name), self.sets.class_names, self.device)
+        return DinoTeacher(name, self.recipe.crop // STRIDES[1], self.device) if name else None
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in frozen_parts(self.network, self.recipe):
+            part.eval()
+        return self
 
     def _compile(self) -> None:
         """Block by block: blocks of one shape share their code, so this starts far sooner."""
@@ -68,19 +94,20 @@ class DetectTask(Task[DetectRecipe]):
         self._paint = torch.compile(paint, dynamic=False)
         self._change_look = torch.compile(self._look, dynamic=False)
         _compile_blocks(self)
-        if self.recipe.teacher:
-            for layer in self.teacher.model.encoder.layer:
+        if isinstance(self._teacher, DinoTeacher):
+            for layer in self._teacher.model.encoder.layer:
                 layer.compile(dynamic=False)
 
     def _pictures(self, layout: Layout) -> tuple[Tensor, Tensor]:
-        """The batch before and after haze, darkness and monochrome."""
+        """The batch before and after `degrade`."""
         painted = self._paint(self.bank["pixels"], self.bank["size"], layout, self.recipe.crop)
         slots = layout.slot_at(*pixel_grid(self.recipe.crop, self.device))
-        return self._change_look(painted, self.bank["is_daylight"][slots[:, None]])
+        kinds = (self.bank[kind][slots[:, None]] for kind in ("is_daylight", "is_grey"))
+        return self._change_look(painted, *kinds)
 
-    def _look(self, painted: Tensor, is_daylight: Tensor) -> tuple[Tensor, Tensor]:
+    def _look(self, painted: Tensor, is_daylight: Tensor, is_grey: Tensor) -> tuple[Tensor, Tensor]:
         clean = jitter_colours(painted[:, :3], self.dice, self.recipe)
-        degraded = degrade(clean, painted[:, 3:], is_daylight, self.dice, self.recipe)
+        degraded = degrade(clean, painted[:, 3:], is_daylight, is_grey, self.dice, self.recipe)
         return clean, degraded.contiguous(memory_format=torch.channels_last)
 
     def objectives(self, progress: Tensor) -> Iterator[Objective]:
@@ -99,23 +126,33 @@ class DetectTask(Task[DetectRecipe]):
                 second = self.auxiliary(backbone)
             parts = self.auxiliary_loss(second, objects, is_labelled).values()
             losses["auxiliary"] = recipe.auxiliary_weight * sum(parts)
-        if recipe.teacher:
+        described: Pyramid | None = None
+        if self._teacher:
             # The teacher sees the clean picture, so the network learns to see through the weather.
             shown = clean[: max(1, round(recipe.teacher_share * len(clean)))]
-            described = self.teacher.describe(shown)
             weight = recipe.teacher_weight * (1 - _TEACHER_FADE * progress)
             with self.autocast():
+                described = self._teacher.describe(shown)
                 losses["imitation"] = weight * self.imitation(neck, described)
+        if self._labeller:
+            with self.autocast():
+                if described is None or self._labeller is not self._teacher:
+                    described = self._labeller.describe(degraded)
+                wanted = self._labeller.predict(described)
+            is_taught = self._labeller.knows & ~is_labelled[: len(wanted.class_logits)]
+            losses["soft labels"] = recipe.soft_label_weight * soft_label_loss(
+                prediction, wanted, is_taught
+            )
         yield "network", losses
 
     def validate(self, network: nn.Module, pictures: Path) -> dict[str, float]:
-        assert isinstance(network, YoloV9)
+        assert isinstance(network, DetectorNetwork)
         return validate(network, self.sets.validation, self.recipe.size, pictures)
 
 
 def _compile_blocks(module: nn.Module) -> None:
     for child in module.children():
-        if isinstance(child, CrossStage | AConv | ConvNorm | FadedIn | DetectionLoss | Imitation):
+        if isinstance(child, _COMPILED_WHOLE):
             child.compile(dynamic=False)
         else:
             _compile_blocks(child)

@@ -16,14 +16,14 @@ from unmurk.detection.drawing import draw
 from unmurk.detection.letterbox import letterbox
 from unmurk.evaluation.detection import score
 from unmurk.media.photos import read_rgb, write_photo
-from unmurk.networks.yolo import YoloV9
+from unmurk.networks.detector import DetectorNetwork
 
 _BATCH = 16
 _SAMPLES = 3  # from each set
 
 
 def validate(
-    network: YoloV9, sets: Mapping[str, LabelledSet], size: int, pictures: Path
+    network: DetectorNetwork, sets: Mapping[str, LabelledSet], size: int, pictures: Path
 ) -> dict[str, float]:
     """mAP50-95 and mAP50 averaged over the sets, then each one's mAP50 if there are several."""
     accuracies = {}
@@ -48,7 +48,9 @@ def validate(
     return scores
 
 
-def _detect(network: YoloV9, photos: Sequence[LabelledPhoto], size: int) -> list[Detections]:
+def _detect(
+    network: DetectorNetwork, photos: Sequence[LabelledPhoto], size: int
+) -> list[Detections]:
     with ThreadPoolExecutor() as pool:
         boxed = list(pool.map(lambda photo: letterbox(read_rgb(photo.path), (size, size)), photos))
     canvases = torch.from_numpy(np.stack([canvas for canvas, _ in boxed]))
