@@ -21,6 +21,7 @@ COMMANDS: tuple[str, ...] = (
     "restore",
     "detect",
     "serve",
+    "label",
     "train",
     "calibrate",
     "export",

@@ -87,6 +87,10 @@ class Detector:
         self._model = _open_model(model or DEFAULT_MODEL, int(size), device, arithmetic)
         self.class_names, self.device = tuple(self._model.class_names), self._model.device
         wanted = None if classes is None else choose_classes(classes, self.class_names)
+        self.wanted_classes = tuple(
+            name for index, name in enumerate(self.class_names) if wanted is None or index in wanted
+        )
+        """The names of the classes that it reports."""
         self._selection = Selection(conf, iou, wanted, every_class)
         self.restorer = None if restore == "off" else Restorer(restore, device=device)
         """Makes the picture to draw boxes on."""

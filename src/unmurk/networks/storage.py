@@ -30,6 +30,7 @@ ARCHITECTURES: dict[str, str] = {
     "dehazer": "unmurk.networks.dehazer:Dehazer",
     "diie": "unmurk.networks.diie:Diie",
     "lowlight": "unmurk.networks.lowlight:Lowlight",
+    "repyolo": "unmurk.networks.repyolo:RepYolo",
     "yolov9": "unmurk.networks.yolo:YoloV9",
 }
 

@@ -9,13 +9,17 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from unmurk.training.precision import has_fast_bfloat16
+
+_MIN_CPU_BFLOAT16_ROWS = 64  # Smaller products cost too little to gain from it.
+
 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each of `[n, rows, columns]` towards 1 (Newton–Schulz)."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if is_tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
-    if x.is_cuda:
+    if x.is_cuda or (x.shape[1] >= _MIN_CPU_BFLOAT16_ROWS and has_fast_bfloat16(x.device)):
         x = x.bfloat16()
     for _ in range(5):
         gram = x @ x.mT

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from unmurk.networks.storage import save_network
 from unmurk.training.bank import Loader, PhotoBank
 from unmurk.training.dice import TorchDice
+from unmurk.training.precision import has_fast_bfloat16
 from unmurk.training.recipe import Recipe
 
 RecipeT = TypeVar("RecipeT", bound=Recipe)
@@ -51,7 +52,7 @@ class Task(nn.Module, ABC, Generic[RecipeT]):
 
     def autocast(self) -> torch.autocast:
         """The precision for forward passes. Do not yield an objective from inside it."""
-        is_fast = self.device.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        is_fast = has_fast_bfloat16(self.device)
         return torch.autocast(
             self.device.type, torch.bfloat16, self.recipe.half and is_fast, cache_enabled=False
         )

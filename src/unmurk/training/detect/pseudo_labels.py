@@ -12,10 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unmurk.datasets.label_formats.coco import CocoWriter
-from unmurk.datasets.labels import LabelledPhoto
+from unmurk.datasets.label_formats.common import labelled_photo
+from unmurk.datasets.labels import (
+    UNSPLIT,
+    LabelledPhoto,
+    LabelledSet,
+    is_labelled,
+    list_splits,
+    read_labelled,
+)
 from unmurk.detection.boxes import areas, intersections
 from unmurk.detection.class_names import find_class
 from unmurk.detection.detections import Detections
+from unmurk.detection.detector import Detector
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.evaluation.detection_report import Progress
+from unmurk.files import require_new
+from unmurk.media.photos import list_photos
+from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 MIN_CONFIDENCE = 0.3  # From here up to `sure`, a box is neither an object nor background.
 _SAME_OBJECT_IOU = 0.5
@@ -28,6 +42,48 @@ class FilledPhoto(NamedTuple):
 
     photo: LabelledPhoto
     added: Detections
+
+
+def fill_set(
+    data: Path,
+    folder: Path,
+    detector: Detector,
+    *,
+    sure: float,
+    overwrite: bool = False,
+    progress: Progress = iter,
+) -> tuple[int, int]:
+    """Write `train.json`, and `val.json` if the set has that split, into `folder`.
+
+    Returns how many boxes were added as objects, and how many to be ignored.
+    """
+    training_file, validation_file = folder / "train.json", folder / "val.json"
+    splits = list_splits(data) if is_labelled(data) else []
+    for file in (training_file, validation_file):
+        require_new(file, overwrite)
+    if splits and folder.resolve() == (data.parent if data.is_file() else data).resolve():
+        raise UsageError(f"{folder}: holds the set's own labels; name another folder")
+    if splits:
+        labelled = read_labelled(data, UNSPLIT if UNSPLIT in splits else "train")
+    else:
+        labelled = LabelledSet((), [labelled_photo(path, [], None) for path in list_photos(data)])
+    if not labelled.photos:
+        raise UnmurkError(f"{data}: holds no photos")
+
+    def fill(photo: LabelledPhoto) -> FilledPhoto:
+        found = detector(photo.path)
+        return FilledPhoto(photo, missing_objects(photo, labelled.class_names, found))
+
+    filled = list(in_parallel(fill, progress(labelled.photos), photos_at_once()))
+    write_filled(training_file, filled, labelled.class_names, detector.wanted_classes, sure=sure)
+    if "val" in splits:
+        validation, nothing = read_labelled(data, "val"), Detections.empty(())
+        unfilled = (FilledPhoto(photo, nothing) for photo in validation.photos)
+        write_filled(validation_file, unfilled, validation.class_names, (), sure=sure)
+    else:
+        validation_file.unlink(missing_ok=True)
+    is_sure = np.concatenate([photo.added.confidence >= sure for photo in filled])
+    return int(is_sure.sum()), int((~is_sure).sum())
 
 
 def missing_objects(

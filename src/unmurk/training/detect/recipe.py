@@ -20,7 +20,8 @@ class DetectRecipe(Recipe):
     validation_photos: int = 0  # of each set, evenly spread; 0: all
 
     freeze: Literal["none", "stem", "backbone", "neck"] = "none"  # the last part left as it is
-    scale: Scale = "s"  # a model to start from keeps its own
+    architecture: Literal["yolov9", "repyolo"] = "yolov9"  # a model to start from keeps its own
+    scale: Scale = "s"  # this and the next four are yolov9's
     attention: AttentionKind = "ema"
     attention_in: AttentionPlace = "both"
     keep_attention: bool = True  # false: a model to start from gets its attention anew

@@ -93,6 +93,9 @@ class DetectTask(Task[DetectRecipe]):
         torch._dynamo.config.recompile_limit = 128
         self._paint = torch.compile(paint, dynamic=False)
         self._change_look = torch.compile(self._look, dynamic=False)
+        if self.device.type == "cpu":  # The network's many blocks would take longer than they save.
+            self.loss.compile(dynamic=False)
+            return
         _compile_blocks(self)
         if isinstance(self._teacher, DinoTeacher):
             for layer in self._teacher.model.encoder.layer:
