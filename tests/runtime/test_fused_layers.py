@@ -179,14 +179,14 @@ def test_matches_pytorch(name, tmp_path):
 
 def random_graph(seed):
     """Maps at random scales, each made from earlier ones, so that rings hold odd delays."""
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     steps, scales = [], [1]
-    for _ in range(dice.randint(5, 12)):
-        scale = dice.choice([1, 2, 4, 8])
-        inputs = [len(scales) - 1, dice.randrange(len(scales))]
-        kernel, border = dice.choice([1, 3, 3, 5]), dice.choice(["zeros", "replicate"])
+    for _ in range(rng.randint(5, 12)):
+        scale = rng.choice([1, 2, 4, 8])
+        inputs = [len(scales) - 1, rng.randrange(len(scales))]
+        kernel, border = rng.choice([1, 3, 3, 5]), rng.choice(["zeros", "replicate"])
         layer = conv(6, 3, kernel, padding=kernel // 2, padding_mode=border)
-        steps.append((inputs, scale, dice.choice(["bilinear", "nearest"]), dice.random(), layer))
+        steps.append((inputs, scale, rng.choice(["bilinear", "nearest"]), rng.random(), layer))
         scales.append(scale)
 
     def function(x, *layers):

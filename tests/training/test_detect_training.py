@@ -89,7 +89,7 @@ def test_boxes_follow_their_pixels_through_zoom_flip_and_mosaic(data, seed):
     recipe = DetectRecipe(**SMALL | {"crop": 96, "batch_size": 16, "mosaic": 0.7})
     task = DetectTask(recipe, [data], CPU)
     task.bank.prepare(0)
-    layout = draw_layout(task.bank, task.dice, recipe, torch.zeros(()))
+    layout = draw_layout(task.bank, task.rng, recipe, torch.zeros(()))
     pictures = paint(task.bank["pixels"], task.bank["size"], layout, 96)
     objects = place_objects(task.bank, layout)
     assert objects.is_real.sum() > 16

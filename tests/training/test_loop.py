@@ -32,7 +32,7 @@ class BoxTask(Task):
 
     def objectives(self, progress):
         boxes = self.bank["box"][self.bank.pick(self.recipe.batch_size)]
-        moved = boxes + 0.1 * self.network(boxes + self.dice.uniform(0, 1, boxes.shape))
+        moved = boxes + 0.1 * self.network(boxes + self.rng.uniform(0, 1, boxes.shape))
         yield "network", {"box": self.loss(moved, boxes + 0.5).mean()}
 
     def validate(self, network, pictures):

@@ -95,8 +95,8 @@ def haze(
       unmurk synth haze yard/data.yaml -o yard-hazed --depth yard/depth
     """
     from unmurk.datasets.depth_sources import open_depth
-    from unmurk.datasets.dice import NumpyDice
     from unmurk.datasets.haze import DEFAULT_DENSITY, haze_photo
+    from unmurk.datasets.random_generator import NumpyGenerator
     from unmurk.media.arrays import to_uint8
 
     depth_of = open_depth(depth, disparity=disparity)
@@ -104,7 +104,7 @@ def haze(
 
     def degrade(path: Path, colour: "Pixels", words: list[int]) -> "Pixels":
         depths = depth_of(path, to_uint8(colour))
-        return haze_photo(colour, depths, NumpyDice(words), densities, plain=plain)
+        return haze_photo(colour, depths, NumpyGenerator(words), densities, plain=plain)
 
     _synthesise(source, output, degrade, seed, overwrite)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmurk.datasets.dice import Array, Dice, NumpyDice
 from unmurk.datasets.haze import swell
 from unmurk.datasets.jpeg import compress
+from unmurk.datasets.random_generator import Array, NumpyGenerator, RandomGenerator
 from unmurk.media.arrays import Pixels, full_scale
 
 _STRIP_PIXELS = 1 << 18
@@ -21,11 +21,11 @@ class ToneCurve:
     shoulder: Array
 
     @classmethod
-    def draw(cls, dice: Dice, count: int) -> "ToneCurve":
+    def draw(cls, rng: RandomGenerator, count: int) -> "ToneCurve":
         """One curve per photo, from near sRGB to the contrasty ones of consumer cameras."""
         each = (count, 1, 1, 1)
         return cls(
-            dice.uniform(1.9, 2.5, each), dice.uniform(0.03, 0.2, each), dice.uniform(0, 1.2, each)
+            rng.uniform(1.9, 2.5, each), rng.uniform(0.03, 0.2, each), rng.uniform(0, 1.2, each)
         )
 
     def to_light(self, pixels: Array) -> Array:
@@ -47,7 +47,7 @@ class ToneCurve:
 
 def darken(
     clear: Array,
-    dice: Dice,
+    rng: RandomGenerator,
     *,
     stops: tuple[Array, Array] = (1.5, 7.0),
     noise: Array = 1.0,
@@ -62,17 +62,17 @@ def darken(
     """
     count = clear.shape[0]
     each = (count, 1, 1, 1)
-    curve = ToneCurve.draw(dice, count)
-    lost = dice.uniform(*stops, each)
+    curve = ToneCurve.draw(rng, count)
+    lost = rng.uniform(*stops, each)
 
     # Whatever was clipped to white was really brighter, so lamps and windows stay bright.
     clipped = ((clear.mean(axis=1, keepdims=True) - 0.85) / 0.15).clip(0, 1) ** 2
-    exposure = clipped * lost * dice.uniform(-0.2, 1, each).clip(0, 1) - lost
+    exposure = clipped * lost * rng.uniform(-0.2, 1, each).clip(0, 1) - lost
     if unevenness:
-        exposure = exposure + unevenness * swell(clear, dice, cycles=1)
-    white_balance = 1 + 0.025 * dice.normal((count, 3, 1, 1))
-    light = curve.to_light(clear) * dice.xp.exp2(exposure) * white_balance
-    return _record(light, curve, dice, noise=noise, jpeg=jpeg)
+        exposure = exposure + unevenness * swell(clear, rng, cycles=1)
+    white_balance = 1 + 0.025 * rng.normal((count, 3, 1, 1))
+    light = curve.to_light(clear) * rng.xp.exp2(exposure) * white_balance
+    return _record(light, curve, rng, noise=noise, jpeg=jpeg)
 
 
 def darken_photo(
@@ -83,48 +83,52 @@ def darken_photo(
     white, rows = np.float32(full_scale(photo)), max(16, _STRIP_PIXELS // photo.shape[1])
     for top in range(0, len(photo), rows):
         clear = (photo[top : top + rows].transpose(2, 0, 1)[None] / white).clip(0, 1)
-        strip = darken(clear, _StripDice(seed, top), stops=stops, noise=noise, unevenness=0, jpeg=0)
+        strip = darken(
+            clear, _StripGenerator(seed, top), stops=stops, noise=noise, unevenness=0, jpeg=0
+        )
         levels = strip[0].transpose(1, 2, 0) * white
         dark[top : top + rows] = levels if photo.dtype.kind == "f" else levels.round()
     return dark
 
 
-class _StripDice(NumpyDice):
+class _StripGenerator(NumpyGenerator):
     """Draws the same camera for every strip of a photo, but new noise."""
 
     def __init__(self, seed: list[int], strip: int) -> None:
         super().__init__(seed)
-        self._noise = NumpyDice([*seed, strip + 1])
+        self._noise = NumpyGenerator([*seed, strip + 1])
 
     def normal(self, shape: tuple[int, ...]) -> Array:
         return super().normal(shape) if shape[2:] == (1, 1) else self._noise.normal(shape)
 
 
-def _record(light: Array, curve: ToneCurve, dice: Dice, *, noise: Array, jpeg: float) -> Array:
+def _record(
+    light: Array, curve: ToneCurve, rng: RandomGenerator, *, noise: Array, jpeg: float
+) -> Array:
     """Take linear light through a noisy sensor, `curve` and a file, to 8-bit values in 0..1."""
     each = (light.shape[0], 1, 1, 1)
-    level = noise * dice.xp.exp2(dice.uniform(-5, 1.5, each))
-    shot = dice.xp.exp2(dice.uniform(-16, -12, each))  # Variances, where white is 1.
-    read = dice.xp.exp2(dice.uniform(-21, -18, each))
-    light = light + level * (shot * light.clip(0, 1) + read) ** 0.5 * _grain(dice, light.shape)
+    level = noise * rng.xp.exp2(rng.uniform(-5, 1.5, each))
+    shot = rng.xp.exp2(rng.uniform(-16, -12, each))  # Variances, where white is 1.
+    read = rng.xp.exp2(rng.uniform(-21, -18, each))
+    light = light + level * (shot * light.clip(0, 1) + read) ** 0.5 * _grain(rng, light.shape)
     # Most cameras put black at zero; some crush it and some lift it.
-    black = 0.03 * dice.uniform(-0.7, 1, each) ** 7
+    black = 0.03 * rng.uniform(-0.7, 1, each) ** 7
     pixels = (curve.to_pixels(light) * (1 - black) + black).clip(0, 1)
     if jpeg:
-        compressed = compress(pixels, dice.uniform(0.08, 0.65, each), dice)
-        pixels = dice.xp.where(dice.uniform(0, 1, each) < jpeg, compressed, pixels)
+        compressed = compress(pixels, rng.uniform(0.08, 0.65, each), rng)
+        pixels = rng.xp.where(rng.uniform(0, 1, each) < jpeg, compressed, pixels)
     return (pixels.clip(0, 1) * 255).round() / 255
 
 
-def _grain(dice: Dice, shape: tuple[int, ...]) -> Array:
+def _grain(rng: RandomGenerator, shape: tuple[int, ...]) -> Array:
     """Noise of unit variance, which the camera has spread over neighbours and channels."""
     each = (shape[0], 1, 1, 1)
-    grain = dice.normal(shape)
-    grain = grain + dice.uniform(-0.7, 1.5, each) * grain.mean(axis=1, keepdims=True)
-    coarseness = dice.uniform(-0.2, 1.6, each)
+    grain = rng.normal(shape)
+    grain = grain + rng.uniform(-0.7, 1.5, each) * grain.mean(axis=1, keepdims=True)
+    coarseness = rng.uniform(-0.2, 1.6, each)
     for reach in (1, 2):
         spread = (coarseness - (reach - 1)).clip(0, 0.7)
         for axis in (2, 3):
-            neighbours = dice.xp.roll(grain, reach, axis) + dice.xp.roll(grain, -reach, axis)
+            neighbours = rng.xp.roll(grain, reach, axis) + rng.xp.roll(grain, -reach, axis)
             grain = grain + spread * neighbours
     return grain / (grain**2).mean(axis=(1, 2, 3), keepdims=True) ** 0.5

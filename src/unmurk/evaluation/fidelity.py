@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.datasets.dice import Array
+from unmurk.datasets.random_generator import Array
 
 # Identical photos have infinite PSNR, which would swallow any mean and is not valid JSON.
 HIGHEST_PSNR = 100.0

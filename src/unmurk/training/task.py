@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from unmurk.networks.storage import save_network
 from unmurk.training.bank import Loader, PhotoBank
-from unmurk.training.dice import TorchDice
 from unmurk.training.precision import has_fast_bfloat16
+from unmurk.training.random_generator import TorchGenerator
 from unmurk.training.recipe import Recipe
 
 RecipeT = TypeVar("RecipeT", bound=Recipe)
@@ -38,7 +38,7 @@ class Task(nn.Module, ABC, Generic[RecipeT]):
         self.recipe = recipe
         self.data = data
         self.device = device
-        self.dice = TorchDice(device)
+        self.rng = TorchGenerator(device)
         self.banks: list[PhotoBank] = []
 
     def add_bank(self, count: int, load: Loader) -> PhotoBank:
@@ -66,7 +66,7 @@ class Task(nn.Module, ABC, Generic[RecipeT]):
         """Draw a batch and yield its losses; the named optimizer steps at each yield.
 
         `progress` is a scalar from 0 to 1. On a GPU this runs once, into a CUDA graph: keep shapes
-        fixed, take randomness from `dice`, and neither read a tensor's value nor upload one.
+        fixed, take randomness from `rng`, and neither read a tensor's value nor upload one.
         """
 
     @abstractmethod

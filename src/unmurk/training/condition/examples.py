@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from unmurk.datasets.darkness import darken
 from unmurk.datasets.depth import estimate_depth
-from unmurk.datasets.dice import NumpyDice
 from unmurk.datasets.haze import add_haze
+from unmurk.datasets.random_generator import NumpyGenerator
 from unmurk.media.photos import read_rgb
 from unmurk.restoration.condition import SIDE, sample
 from unmurk.restoration.filters import Map, resize, shrink
@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]:
     """Each photo as it is, darkened, hazed, and worked into lookalikes."""
-    dice = NumpyDice(int(random.integers(2**31)))
+    rng = NumpyGenerator(int(random.integers(2**31)))
     for photo in map(_read, paths):
         if _level(sample(photo)) < SURELY_DARK:
             continue
@@ -50,13 +50,13 @@ def fine_examples(paths: Sequence[Path], random: Generator) -> Iterator[Example]
 
         clear = sample(photo).transpose(2, 0, 1)[None] / np.float32(255)
         depth = resize(estimate_depth(square), SIDE, SIDE)[None, None]
-        hazed = [add_haze(clear, depth, dice, density=(0.2, 1)) for _ in range(4)]
+        hazed = [add_haze(clear, depth, rng, density=(0.2, 1)) for _ in range(4)]
         for picture in hazed[1:]:
             view = _to_bytes(picture[0].transpose(1, 2, 0))
             yield Example("hazed", view, _darkness_by_level(view), 1)
         # In very little light, haze cannot be told from a camera's raised blacks.
         for source, stops, hazy in ((clear, (1.5, 6), 0), (hazed[0], (1.5, 4), 1)):
-            view = _to_bytes(darken(source, dice, stops=stops)[0].transpose(1, 2, 0))
+            view = _to_bytes(darken(source, rng, stops=stops)[0].transpose(1, 2, 0))
             yield Example("darkened", view, _darkness_by_level(view) or EITHER, hazy)
 
 

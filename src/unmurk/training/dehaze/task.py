@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unmurk.datasets.depth import estimate_depth
-from unmurk.datasets.dice import NumpyDice
 from unmurk.datasets.haze import haze_photo
 from unmurk.datasets.pairs import Pair, hold_out, pairs_to_score, read_pair
+from unmurk.datasets.random_generator import NumpyGenerator
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.fidelity import psnr
 from unmurk.media.arrays import Rgb8
@@ -87,7 +87,7 @@ class DehazeTask(Task[DehazeRecipe]):
         losses = self._paired_losses() if recipe.learns_from_pairs else {}
         if self._hazy:
             hazy = self._draw(self._hazy, recipe.unpaired_batch_size)
-            hazy = vary_fog(hazy, self.dice) if recipe.prior_weight else hazy
+            hazy = vary_fog(hazy, self.rng) if recipe.prior_weight else hazy
             clear = self._draw(self._clear, recipe.unpaired_batch_size)[:, :3]
             restored = self._restore(hazy)
             if recipe.gan_weight:
@@ -106,7 +106,7 @@ class DehazeTask(Task[DehazeRecipe]):
         batches = []
         if synthetic:
             clear, depth = self._draw(self._clear, synthetic).split(3, 1)
-            batches.append(torch.cat(hazy_pairs(clear, depth, self.dice, recipe.clear_share), 1))
+            batches.append(torch.cat(hazy_pairs(clear, depth, self.rng, recipe.clear_share), 1))
         if synthetic < recipe.batch_size:
             batches.append(self._draw(self._pairs, recipe.batch_size - synthetic))
         hazy, target = torch.cat(batches).split(3, 1)
@@ -169,9 +169,9 @@ class DehazeTask(Task[DehazeRecipe]):
             raise UnmurkError(f"{clear[0]}: the only clear photo; validation needs another")
         wanted = max(1, round(len(clear) * self.recipe.validation_share))
         held = _spread(clear, min(wanted, MOST_VALIDATION_PHOTOS, len(clear) - 1))
-        dice = NumpyDice(0)
+        rng = NumpyGenerator(0)
         pairs = [
-            (haze_photo(photo, estimate_depth(photo), dice, (0.2, 0.7)), photo)
+            (haze_photo(photo, estimate_depth(photo), rng, (0.2, 0.7)), photo)
             for photo in map(_read_small, held)
         ]
         return [path for path in clear if path not in held], pairs
@@ -186,7 +186,7 @@ class DehazeTask(Task[DehazeRecipe]):
     def _draw(self, bank: PhotoBank | None, count: int) -> Tensor:
         assert bank is not None
         planes = bank["planes"][bank.pick(count)]
-        return random_views(planes, self.recipe.side, self.recipe.least_view, self.dice)
+        return random_views(planes, self.recipe.side, self.recipe.least_view, self.rng)
 
     def _square(self, photo: Rgb8) -> Rgb8:
         return resize(photo, self.recipe.stored_side, self.recipe.stored_side)

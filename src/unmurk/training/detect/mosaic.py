@@ -12,7 +12,7 @@ from unmurk.training.bank import PhotoBank
 from unmurk.training.detect.assignment import Objects
 from unmurk.training.detect.box_losses import area, intersect
 from unmurk.training.detect.recipe import DetectRecipe
-from unmurk.training.dice import TorchDice
+from unmurk.training.random_generator import TorchGenerator
 
 _TILE_ZOOM = 0.72  # photos in a mosaic are smaller, or most of their objects would be cut
 _AIMED_AT_OBJECT = 0.6
@@ -60,34 +60,34 @@ def _of_tile(values: Tensor, tile: Tensor) -> Tensor:
     return values.gather(1, tile.flatten(1)).view(tile.shape)
 
 
-def draw_layout(bank: PhotoBank, dice: TorchDice, recipe: DetectRecipe, progress: Tensor) -> Layout:
+def draw_layout(
+    bank: PhotoBank, rng: TorchGenerator, recipe: DetectRecipe, progress: Tensor
+) -> Layout:
     count, side = recipe.batch_size, recipe.crop
     slots = bank.pick(count, 4)
-    is_mosaic = dice.chance(recipe.mosaic, (count, 1)) & (progress < 1 - recipe.calm_end)
-    junction = torch.where(is_mosaic, dice.uniform(0.3, 0.7, (count, 2)) * side, side).round()
-    corner = torch.arange(4, device=dice.device)
+    is_mosaic = rng.chance(recipe.mosaic, (count, 1)) & (progress < 1 - recipe.calm_end)
+    junction = torch.where(is_mosaic, rng.uniform(0.3, 0.7, (count, 2)) * side, side).round()
+    corner = torch.arange(4, device=rng.device)
     is_past = torch.stack([corner % 2 == 1, corner >= 2], dim=1)
     near = torch.where(is_past, junction[:, None], 0)
     far = torch.where(is_past, side, junction[:, None])
 
-    zoom = dice.uniform(math.log(recipe.least_zoom), math.log(recipe.most_zoom), (count, 4, 1))
-    zoom = (zoom + dice.uniform(-recipe.stretch, recipe.stretch, (count, 4, 2))).exp()
+    zoom = rng.uniform(math.log(recipe.least_zoom), math.log(recipe.most_zoom), (count, 4, 1))
+    zoom = (zoom + rng.uniform(-recipe.stretch, recipe.stretch, (count, 4, 2))).exp()
     zoom = zoom * torch.where(is_mosaic, _TILE_ZOOM, 1)[..., None]
     extent = bank["size"][slots] * zoom
     slack = far - near - extent  # negative where the photo is larger than its tile
-    aim = (far - near) * dice.uniform(0.2, 0.8, (count, 4, 2)) - _an_object(
-        bank, slots, dice
-    ) * zoom
+    aim = (far - near) * rng.uniform(0.2, 0.8, (count, 4, 2)) - _an_object(bank, slots, rng) * zoom
     offset = torch.where(
-        dice.chance(_AIMED_AT_OBJECT, (count, 4, 1)),
+        rng.chance(_AIMED_AT_OBJECT, (count, 4, 1)),
         aim.clamp(slack.clamp_max(0), slack.clamp_min(0)),
-        slack * dice.uniform(0, 1, (count, 4, 2)),
+        slack * rng.uniform(0, 1, (count, 4, 2)),
     )
-    is_flipped = dice.chance(recipe.flip, (count, 4, 1)) & (corner[:2] == 0)
-    tilt = math.radians(recipe.tilt) * dice.uniform(-1, 1, (count,))
-    turn = math.pi / 2 * dice.uniform(1, 4, (count,)).floor()
-    angle = tilt * dice.chance(recipe.rotation, (count,))
-    angle = angle + turn * dice.chance(recipe.quarter_turn, (count,))
+    is_flipped = rng.chance(recipe.flip, (count, 4, 1)) & (corner[:2] == 0)
+    tilt = math.radians(recipe.tilt) * rng.uniform(-1, 1, (count,))
+    turn = math.pi / 2 * rng.uniform(1, 4, (count,)).floor()
+    angle = tilt * rng.chance(recipe.rotation, (count,))
+    angle = angle + turn * rng.chance(recipe.quarter_turn, (count,))
     junction = torch.where(is_mosaic, junction, _FAR)
     seam = junction[:, None]
     return Layout(
@@ -101,10 +101,10 @@ def draw_layout(bank: PhotoBank, dice: TorchDice, recipe: DetectRecipe, progress
     )
 
 
-def _an_object(bank: PhotoBank, slots: Tensor, dice: TorchDice) -> Tensor:
+def _an_object(bank: PhotoBank, slots: Tensor, rng: TorchGenerator) -> Tensor:
     """The centre of a random object in each photo, or of the photo if it has none."""
     is_real = bank["is_real"][slots]
-    choice = (dice.uniform(0.1, 1, is_real.shape) * is_real).argmax(2)
+    choice = (rng.uniform(0.1, 1, is_real.shape) * is_real).argmax(2)
     box = bank["xyxy"][slots, choice]
     doubled = torch.where(
         is_real.any(2, keepdim=True), box[..., :2] + box[..., 2:], bank["size"][slots]

@@ -50,7 +50,7 @@ class DetectTask(Task[DetectRecipe]):
             self.bank.prepare(0)
             start = torch.zeros((), device=device)
             count = -(-min(_PHOTOS_FOR_STATISTICS, self.photo_count) // recipe.batch_size)
-            layouts = (draw_layout(self.bank, self.dice, recipe, start) for _ in range(count))
+            layouts = (draw_layout(self.bank, self.rng, recipe, start) for _ in range(count))
             adopt_statistics(self.network, (self._pictures(layout)[1] for layout in layouts))
         self.loss = DetectionLoss(
             WiseIoU(recipe.alpha, recipe.delta) if recipe.box_loss == "wise-iou" else CompleteIoU(),
@@ -109,13 +109,13 @@ class DetectTask(Task[DetectRecipe]):
         return self._change_look(painted, *kinds)
 
     def _look(self, painted: Tensor, is_daylight: Tensor, is_grey: Tensor) -> tuple[Tensor, Tensor]:
-        clean = jitter_colours(painted[:, :3], self.dice, self.recipe)
-        degraded = degrade(clean, painted[:, 3:], is_daylight, is_grey, self.dice, self.recipe)
+        clean = jitter_colours(painted[:, :3], self.rng, self.recipe)
+        degraded = degrade(clean, painted[:, 3:], is_daylight, is_grey, self.rng, self.recipe)
         return clean, degraded.contiguous(memory_format=torch.channels_last)
 
     def objectives(self, progress: Tensor) -> Iterator[Objective]:
         recipe = self.recipe
-        layout = draw_layout(self.bank, self.dice, recipe, progress)
+        layout = draw_layout(self.bank, self.rng, recipe, progress)
         clean, degraded = self._pictures(layout)
         objects = place_objects(self.bank, layout)
         with self.autocast():

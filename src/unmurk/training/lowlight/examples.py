@@ -16,7 +16,7 @@ from unmurk.media.photos import read_rgb
 from unmurk.networks.lowlight import measure
 from unmurk.restoration.filters import resize
 from unmurk.training.bank import PhotoBank
-from unmurk.training.dice import TorchDice
+from unmurk.training.random_generator import TorchGenerator
 
 MID_GREY = 0.51  # The mean to aim for, before allowing for what is black. Typically 0.45 after.
 LIGHTS_SHARE = 0.015  # Of a photo: with this much of it near white, lights are spared in full.
@@ -69,19 +69,19 @@ def random_crops(bank: PhotoBank, slots: Tensor, shape: tuple[int, int]) -> Tens
     return crops.permute(0, 3, 1, 2).contiguous() / 255
 
 
-def noise_like(samples: Tensor, count: int, dice: TorchDice) -> Tensor:
+def noise_like(samples: Tensor, count: int, rng: TorchGenerator) -> Tensor:
     """`count` draws of Gaussian noise with the covariance of `samples` [N,...]."""
     spread = (samples - samples.mean(0)) / len(samples) ** 0.5
-    return torch.einsum("cn,n...->c...", dice.normal((count, len(samples))), spread)
+    return torch.einsum("cn,n...->c...", rng.normal((count, len(samples))), spread)
 
 
-def code_as_video(photos: Tensor, chance: float, dice: TorchDice) -> Tensor:
+def code_as_video(photos: Tensor, chance: float, rng: TorchGenerator) -> Tensor:
     """Some get one colour for each 2×2 pixels, and no rounding after it, as video frames have."""
     if not chance:
         return photos
     grey = photos.mean(1, keepdim=True)
     tint = functional.interpolate(functional.avg_pool2d(photos - grey, 2), scale_factor=2)
-    is_video = dice.uniform(0, 1, (len(photos), 1, 1, 1)) < chance
+    is_video = rng.uniform(0, 1, (len(photos), 1, 1, 1)) < chance
     return torch.where(is_video, (grey + tint).clamp(0, 1), photos)
 
 
@@ -111,35 +111,35 @@ def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
     return lift(photos, gain), gain
 
 
-def light_as_night(photos: Tensor, dice: TorchDice) -> Tensor:
+def light_as_night(photos: Tensor, rng: TorchGenerator) -> Tensor:
     """Day photos made to look like night: pools of tinted light, lamps, and deep shadow between."""
     each = (len(photos), 1, 1, 1)
     grey = photos.mean(1, keepdim=True)
-    pools = swell(photos, dice, cycles=1.5)
-    pools = (pools - pools.amax((2, 3), keepdim=True)) * dice.uniform(0, 6, each)
-    contrast = (grey + 0.01) ** dice.uniform(0, 1.2, each)
-    warmth = (1 - 2 * dice.ramp(3)).view(3, 1, 1) * dice.uniform(-0.6, 0.9, each) ** 3
-    tint = warmth + 0.08 * dice.normal((len(photos), 3, 1, 1))
-    lit: Tensor = photos * contrast * (pools + tint + dice.uniform(-0.6, 0.2, each)).exp()
-    lamps = ((grey - 0.85) / 0.15).clamp(0, 1) ** 2 * dice.chance(0.6, each)
-    glow = 0.05 * dice.uniform(-0.8, 1, each) ** 3  # Below 0, it crushes the shadows instead.
+    pools = swell(photos, rng, cycles=1.5)
+    pools = (pools - pools.amax((2, 3), keepdim=True)) * rng.uniform(0, 6, each)
+    contrast = (grey + 0.01) ** rng.uniform(0, 1.2, each)
+    warmth = (1 - 2 * rng.ramp(3)).view(3, 1, 1) * rng.uniform(-0.6, 0.9, each) ** 3
+    tint = warmth + 0.08 * rng.normal((len(photos), 3, 1, 1))
+    lit: Tensor = photos * contrast * (pools + tint + rng.uniform(-0.6, 0.2, each)).exp()
+    lamps = ((grey - 0.85) / 0.15).clamp(0, 1) ** 2 * rng.chance(0.6, each)
+    glow = 0.05 * rng.uniform(-0.8, 1, each) ** 3  # Below 0, it crushes the shadows instead.
     return (lit.lerp(photos, lamps) + glow).clamp(0, 1)
 
 
-def synthetic_pairs(photos: Tensor, dice: TorchDice) -> tuple[Tensor, Tensor]:
+def synthetic_pairs(photos: Tensor, rng: TorchGenerator) -> tuple[Tensor, Tensor]:
     """Dark inputs and their references, from photos that may be bright or already dark."""
     each = (len(photos), 1, 1, 1)
     # Large photos are soft at the scale of pixels, and shrunken ones are not.
     blurred = functional.avg_pool2d(functional.pad(photos, (1, 1, 1, 1), mode="replicate"), 3, 1)
-    photos = photos.lerp(blurred, dice.uniform(-2, 1, each).clamp_min(0))
+    photos = photos.lerp(blurred, rng.uniform(-2, 1, each).clamp_min(0))
     reference, gain = expose(photos)
     already = 2 * gain.log2().clamp_min(0)  # stops
     least, most = (1.5 - already).clamp_min(0), (6.5 - 1.5 * already).clamp_min(1)
-    stops = least.lerp(most, dice.uniform(0, 1, each))
+    stops = least.lerp(most, rng.uniform(0, 1, each))
     # A camera that raises its gain to keep a photo from being very dark raises its noise too.
     noise = 1.6 * torch.exp2((4 - stops - already) / 2.5)
     source = torch.where(gain > 1, photos, reference)
-    dark = darken(source, dice, stops=(stops, stops), noise=noise, unevenness=0, jpeg=0.7)
+    dark = darken(source, rng, stops=(stops, stops), noise=noise, unevenness=0, jpeg=0.7)
     return dark, _spare_lights(reference, dark)
 
 

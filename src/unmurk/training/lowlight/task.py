@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from unmurk.datasets.darkness import darken
-from unmurk.datasets.dice import NumpyDice
 from unmurk.datasets.pairs import Pair, find_pairs, hold_out, pairs_to_score, read_pair
+from unmurk.datasets.random_generator import NumpyGenerator
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.arrays import Rgb8, to_uint8
 from unmurk.media.photos import list_photos
@@ -112,16 +112,14 @@ class LowlightTask(Task[LowlightRecipe]):
             slots = self._pairs.pick(self._pairs_per_batch)
             dark, reference = examples.random_crops(self._pairs, slots, self._crop).chunk(2, 1)
             statistics = self._pairs["statistics"]
-            jitter = recipe.statistics_noise * examples.noise_like(
-                statistics, len(slots), self.dice
-            )
+            jitter = recipe.statistics_noise * examples.noise_like(statistics, len(slots), self.rng)
             parts.append((dark, reference, statistics[slots], jitter))
         if count := recipe.batch_size - self._pairs_per_batch:
             photos = examples.random_crops(self._photos, self._photos.pick(count), self._crop)
             nights = round(recipe.night_share * count)
-            photos[:nights] = examples.light_as_night(photos[:nights], self.dice)
-            dark, reference = examples.synthetic_pairs(photos, self.dice)
-            dark = examples.code_as_video(dark, recipe.video_share, self.dice)
+            photos[:nights] = examples.light_as_night(photos[:nights], self.rng)
+            dark, reference = examples.synthetic_pairs(photos, self.rng)
+            dark = examples.code_as_video(dark, recipe.video_share, self.rng)
             statistics = measure(dark)
             parts.append((dark, reference, statistics, torch.zeros_like(statistics)))
         return tuple(map(torch.cat, zip(*parts, strict=True)))
@@ -174,5 +172,5 @@ def _read_checks(pairs: list[Pair]) -> list[tuple[Rgb8, Rgb8]]:
 def _darkened(path: Path, seed: int) -> tuple[Rgb8, Rgb8]:
     photo = torch.from_numpy(examples.load_photo(path, 256, seed)["pixels"]).permute(2, 0, 1)
     reference = examples.expose(photo[None] / 255)[0].numpy()
-    dark = darken(reference, NumpyDice(seed), unevenness=0)
+    dark = darken(reference, NumpyGenerator(seed), unevenness=0)
     return to_uint8(dark[0].transpose(1, 2, 0)), to_uint8(reference[0].transpose(1, 2, 0))

@@ -1,4 +1,4 @@
-"""Dice that make tensors, for running the synthesis in `unmurk.datasets` on any device."""
+"""Random tensors, for running the synthesis in `unmurk.datasets` on any device."""
 
 from types import ModuleType
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-class TorchDice:
+class TorchGenerator:
     """Draws from PyTorch's global generator, which the training loop seeds at every step."""
 
     xp: ModuleType = torch

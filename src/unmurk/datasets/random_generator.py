@@ -5,11 +5,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-# A float32 NumPy array or PyTorch tensor, whichever the dice in use make.
+# A float32 NumPy array or PyTorch tensor, whichever the generator in use makes.
 Array: TypeAlias = Any
 
 
-class Dice(Protocol):
+class RandomGenerator(Protocol):
     """Random arrays, and in `xp` the library whose functions work on them."""
 
     xp: ModuleType
@@ -22,8 +22,8 @@ class Dice(Protocol):
         """`length` even steps from 0 to 1, on the same device as the random arrays."""
 
 
-class NumpyDice:
-    """Seeded dice that make NumPy arrays."""
+class NumpyGenerator:
+    """A seeded generator of random NumPy arrays."""
 
     xp: ModuleType = np
 
