@@ -52,10 +52,11 @@ def make_video():
         with av.open(path, "w", container_options=container_options or {}) as file:
             quality = {"crf": "8", "preset": "veryfast"} if codec == "libx264" else {}
             video = file.add_stream(codec, rate, quality | (options or {}), time_base=unit)
-            video.height, video.width = pictures[0].shape[:2]
-            video.pix_fmt = pix_fmt
+            encoder = video.codec_context
+            encoder.height, encoder.width = pictures[0].shape[:2]
+            encoder.pix_fmt = pix_fmt
             for name, value in tags.items():
-                setattr(video.codec_context, name, value)
+                setattr(encoder, name, value)
             if turn:
                 video.set_display_rotation(*turn)
             if sound:

@@ -70,7 +70,7 @@ def main_video_stream(container: InputContainer, name: str) -> av.VideoStream:
     if streams[0].codec_context is None:
         raise UnmurkError(f"{name}: its video codec is not supported")
     stream = streams[0]
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
+    if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
         raise UnmurkError(f"{name}: its frames are larger than the limit of 8192×8192 pixels")
     stream.codec_context.options = {"max_pixels": str(2 * MAX_FRAME_PIXELS)}
     return stream
@@ -93,7 +93,7 @@ class VideoReader:
         except UnmurkError:
             container.close()
             raise
-        self.stream.thread_type = "AUTO"
+        self.stream.codec_context.thread_type = "AUTO"
         self.rate = frame_rate(self.stream)
         self.time_base = Fraction(self.stream.time_base or 1 / self.rate)
         self.aspect = Fraction(self.stream.sample_aspect_ratio or 1)

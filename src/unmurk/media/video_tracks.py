@@ -61,11 +61,19 @@ class Tracks:
         encoder = _CONVERT_TO[container][source.type]
         target: Any
         if source.type == "audio":
-            layout = source.layout if source.layout.name in ("5.1", "7.1") else None
-            channels = min(source.channels, 2) if layout is None else source.channels
+            layout = (
+                source.codec_context.layout
+                if source.codec_context.layout.name in ("5.1", "7.1")
+                else None
+            )
+            channels = (
+                min(source.codec_context.channels, 2)
+                if layout is None
+                else source.codec_context.channels
+            )
             target = self._output.add_stream(
                 encoder,
-                rate=44100 if encoder == "aac" and source.rate == 44100 else 48000,
+                rate=44100 if encoder == "aac" and source.codec_context.rate == 44100 else 48000,
                 layout=layout or ("mono", "stereo")[channels - 1],
                 bit_rate=96_000 * channels,
             )
@@ -93,7 +101,7 @@ class Tracks:
             self._output.mux(packet)
         elif target.type == "audio":
             self._convert_sound(packet, target)
-        elif subtitle := self._converted[index].decode2(packet):
+        elif subtitle := self._converted[index].codec_context.decode2(packet):
             converted = target.codec_context.encode_subtitle(subtitle)
             converted.stream, converted.time_base = target, unit
             converted.pts, converted.dts = packet.pts, packet.dts

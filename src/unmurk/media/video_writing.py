@@ -37,8 +37,10 @@ log = logging.getLogger("unmurk")
 
 
 class VideoWriter:
-    def __init__(self, path: Path, reader: "VideoReader | LiveReader", file: Path) -> None:
-        self.frame_count = 0
+    def __init__(
+        self, path: Path, reader: "VideoReader | LiveReader", file: Path, strip: bool
+    ) -> None:
+        self.frame_count, self.is_copy, self._strip = 0, False, strip
         self._name, self._reader = str(path), reader
         container = VIDEO_CONTAINER_OF_SUFFIX[path.suffix.lower()]
         is_mp4 = container in ("mp4", "mov")
@@ -59,7 +61,10 @@ class VideoWriter:
         """Write `changed` in the place of `frame`, or else the frame itself."""
         if self.frame_count == 0:
             self._begin(frame)
-        stream, upright = self._stream, frame.upright() if changed is None else changed
+        stream, upright = (
+            self._stream.codec_context,
+            frame.upright() if changed is None else changed,
+        )
         if frame.size != (stream.width, stream.height):
             upright = _fit(convert(upright, Format()), stream.width, stream.height)
         picture = colour.to_encoder_frame(upright, stream.colorspace)
@@ -89,28 +94,29 @@ class VideoWriter:
         assert isinstance(stream, av.VideoStream)
         self._stream = stream
         stream.time_base = stream.codec_context.time_base = self._unit
-        stream.thread_type = "SLICE" if reader.is_live else "FRAME"
-        stream.width, stream.height = (side + side % 2 for side in first.size)
-        if (stream.width, stream.height) != first.size:
+        encoder = stream.codec_context
+        encoder.thread_type = "SLICE" if reader.is_live else "FRAME"
+        encoder.width, encoder.height = (side + side % 2 for side in first.size)
+        if (encoder.width, encoder.height) != first.size:
             log.info(
-                "%s: padded to %d×%d, as players need", self._name, stream.width, stream.height
+                "%s: padded to %d×%d, as players need", self._name, encoder.width, encoder.height
             )
         if reader.aspect != 1:
             aspect = 1 / reader.aspect if first.is_sideways else reader.aspect
-            stream.codec_context.sample_aspect_ratio = aspect
-        stream.colorspace, stream.color_range = colour.output_matrix(picture), ColorRange.MPEG
-        stream.color_primaries, stream.color_trc = picture.color_primaries, picture.color_trc
+            encoder.sample_aspect_ratio = aspect
+        encoder.colorspace, encoder.color_range = colour.output_matrix(picture), ColorRange.MPEG
+        encoder.color_primaries, encoder.color_trc = picture.color_primaries, picture.color_trc
         if curve := colour.HDR_CURVES.get(picture.color_trc):
             log.info("%s: HDR (%s) is tone-mapped to standard range", self._name, curve)
-            stream.color_primaries, stream.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         elif colour.is_deep(picture):
             log.info("%s: written with 8 bits, which browsers can play", self._name)
         if any(component.is_alpha for component in picture.format.components):
             log.warning("%s: written without its transparency", self._name)
         if isinstance(reader, VideoReader):
-            tags = reader.container.metadata
+            tags = {} if self._strip else reader.container.metadata
             self._output.metadata.update({k: tags[k] for k in tags if k.lower() not in _STALE_TAGS})
-            self._output.set_chapters(reader.container.chapters())
+            self._output.set_chapters([] if self._strip else reader.container.chapters())
             self._tracks = Tracks(reader, self._output, self._name)
         elif reader.has_sound:
             log.warning("%s: the sound of a live source is not recorded", self._name)
@@ -126,7 +132,9 @@ class VideoWriter:
 
 
 @contextmanager
-def write_video(path: Path, reader: "VideoReader | LiveReader") -> Iterator[VideoWriter]:
+def write_video(
+    path: Path, reader: "VideoReader | LiveReader", *, strip: bool = False, convert: bool = False
+) -> Iterator[VideoWriter]:
     """Yield a writer whose work becomes `path`; if the block fails, a playable partial file.
 
     A live source is recorded straight into `path`, which stays however the block ends.
@@ -135,7 +143,7 @@ def write_video(path: Path, reader: "VideoReader | LiveReader") -> Iterator[Vide
         path.parent.mkdir(parents=True, exist_ok=True)
         remove_unfinished(path)
         with nullcontext(path) if reader.is_live else whole_file(path) as file:
-            writer = VideoWriter(path, reader, file)
+            writer = VideoWriter(path, reader, file, strip)
             try:
                 yield writer
             except (OSError, av.FFmpegError):
