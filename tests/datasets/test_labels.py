@@ -11,6 +11,10 @@ PHOTO = object()
 CAR = [("car", [20, 10, 60, 30])]
 ROW = "1 0.4 0.4 0.4 0.4"
 YAML = "train: images/train\nval: images/val\nnames: [person, car]\n"
+POSE_YAML = YAML + "kpt_shape: [2, 3]\n"
+FLAGLESS_POSES = "".join(f"{ROW} .3 .3 .5 .5 .4 .{digit}\n" for digit in "345")
+LISTED = "val: val.txt\nnames: [a, car]"
+DECLARED = '<?xml version="1.0" encoding="{}"?>'
 
 
 def coco(file_name="a.jpg", size=(100, 50), **changes):
@@ -24,11 +28,16 @@ def coco(file_name="a.jpg", size=(100, 50), **changes):
     )
 
 
-def voc(extra="", xmin="20", size=(100, 50)):
+def two_cameras():
+    images = [{"id": 6, "file_name": "cam1/1.jpg"}, {"id": 7, "file_name": "cam2/1.jpg"}]
+    return json.dumps(json.loads(coco()) | {"images": images})
+
+
+def voc(extra="", xmin="21", size=(100, 50)):
     return (
         f"<annotation><filename>old.jpg</filename><size><width>{size[0]}</width>"
         f"<height>{size[1]}</height></size><object><name> car </name>{extra}<bndbox>"
-        f"<xmin>{xmin}</xmin><ymin>10</ymin><xmax>60.0</xmax><ymax>30</ymax></bndbox></object>"
+        f"<xmin>{xmin}</xmin><ymin>11</ymin><xmax>60.0</xmax><ymax>30</ymax></bndbox></object>"
         "</annotation>"
     )
 
@@ -43,7 +52,7 @@ def lay_out(root, files):
         if content is PHOTO:
             Image.new("RGB", (100, 50)).save(root / name)
         else:
-            (root / name).write_bytes(content.encode())
+            (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return root
 
 
@@ -91,6 +100,24 @@ LAYOUTS = {
     "voc labelimg": {"a.xml": "\ufeff" + voc(size=(0, 0)), "._a.xml": "\0", "a.JPG": PHOTO},
     "voc tiff": {"a.xml": voc(), "a.tif": PHOTO},
     "voc roboflow": {"valid/a.xml": voc(), "valid/a.jpg": PHOTO, "train/b.xml": voc()},
+    "coco drawn backwards": {"val.json": coco(bbox=[60, 30, -40, -20]), "a.jpg": PHOTO},
+    "coco foreign folders": {"val.json": coco("/mnt/cam/a.jpg"), "images/cam/a.jpg": PHOTO},
+    "yolo drawn backwards": yolo("1 0.4 0.4 -0.4 0.4"),
+    "yolo pose": yolo(f"{ROW} .3 .3 1 .9 .9 1", POSE_YAML),
+    "yolo pose without flags": yolo(f"{ROW} .3 .3 .5 .5", YAML + "kpt_shape: [2, 2]"),
+    "yolo undeclared pose": yolo(f"{ROW} .3 .3 2 0 0 0"),
+    "yolo undeclared pose of 17": yolo(ROW + " .3 .3 1" * 17),
+    "yolo colab paths": yolo(ROW, "val: /content/test/set/images/val\nnames: [a, car]"),
+    "yolo windows paths": yolo(ROW, "val: D:\\sets\\Images\\Val\nnames: [a, car]"),
+    "yolo listed elsewhere": yolo(ROW, LISTED) | {"val.txt": "/home/me/set/images/val/a.jpg"},
+    "yolo listed by darknet": yolo(ROW, LISTED) | {"val.txt": "data/images/val/a.jpg"},
+    "yolo capitals": {"classes.txt": "a\ncar", "Images/a.jpg": PHOTO, "Labels/A.TXT": ROW},
+    "voc drawn backwards": {
+        "a.xml": voc(xmin="60").replace("60.0", "21"),
+        "a.jpg": PHOTO,
+    },
+    "voc sibling folder": {"annots/a.xml": voc(), "imgs/a.jpg": PHOTO, "meta/a.xml": "<Clip/>"},
+    "voc sibling in a split": {"val/xmls/a.xml": voc(), "val/images/a.jpg": PHOTO},
 }
 
 
@@ -107,7 +134,29 @@ def test_every_layout_gives_the_same_box(tmp_path, files):
         (yolo("1 0,4 0,4 0,4 0,4"), "line 1: '0,4' is not a number"),
         (yolo("1 nan 0.4 0.4 0.4"), "line 1: 'nan' is not a number"),
         (yolo("1 40 20 40 20"), "line 1: coordinates must be fractions"),
-        (yolo("1 0.4 0.4 -0.4 0.4"), "line 1: the box has a negative width"),
+        (yolo(f"{ROW} .3 .3 2", POSE_YAML), "line 1: expected a box and the keypoints"),
+        (yolo(f"{ROW} .3 .3 1 .5 .5 1"), "line 1: could be a pose or a polygon"),
+        (yolo(FLAGLESS_POSES), "line 1: could be a pose or a polygon"),
+        (yolo(ROW) | {"images/val/a.png": PHOTO}, r"a\.jpg and .*a\.png both lead to .*a\.txt"),
+        (yolo(ROW, "val: /gone/test/images\nnames: [a, b]"), "cannot find /gone/test/images"),
+        (yolo(ROW, "val: night/images\nnames: [a, b]"), "cannot find night/images"),
+        (yolo(ROW, "train: /a/images\nval: /b/images\nnames: [a, b]"), "both lead to"),
+        (
+            yolo(ROW, LISTED) | {"val.txt": "/gone/images/val/b.jpg"},
+            r"val\.txt, line 1: cannot find",
+        ),
+        ({"val.json": two_cameras(), "1.jpg": PHOTO}, r"\(cam1/1\.jpg\) and .* both lead to"),
+        ({"val.json": coco(), "valid.json": coco()}, "are both the 'val' split"),
+        ({"val.json": coco(bbox=[0.2, 0.2, 0.4, 0.4]), "a.jpg": PHOTO}, "must be pixels"),
+        ({"a.xml": voc(), "b.xml": voc(), "old.jpg": PHOTO}, r"a\.xml and b\.xml both lead to"),
+        ({"a.xml": voc(), "detected/a.jpg": PHOTO}, "cannot find its photo"),
+        ({"xml/a.xml": voc(), "day/a.jpg": PHOTO, "night/a.jpg": PHOTO}, "could belong to"),
+        (
+            {"xml/val/a.xml": voc(), "images/train/a.jpg": PHOTO},
+            "cannot find its photo in the 'val'",
+        ),
+        ({"a.xml": DECLARED.format("ascii") + voc("<pose>é</pose>")}, "not in ascii"),
+        ({"a.xml": DECLARED.format("runes") + voc()}, "unknown encoding: runes"),
         (yolo(ROW, YAML + "nc: 3"), "'nc' is 3, but 'names' lists 2"),
         (yolo(ROW, "val: gone\nnames: [a]"), "data.yaml: cannot find gone"),
         (yolo(ROW, "val: a\nnames: [a\n"), r"data.yaml, line \d: not valid YAML"),
@@ -167,3 +216,63 @@ def test_splits(tmp_path):
     assert objects(read_labelled(tmp_path / "val")) == CAR
     with pytest.raises(UsageError, match="has no 'test' split, only train, val"):
         read_labelled(tmp_path, "test")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Annotations/Training.JSON": "", "Annotations/VALID.json": coco(), "Val/a.jpg": PHOTO},
+        {"classes.txt": "a\ncar", "Images/Train/b.jpg": PHOTO, "Labels/Train/b.txt": ROW}
+        | {"Images/Validation/a.jpg": PHOTO, "Labels/Validation/a.txt": ROW},
+        yolo(ROW, "Train: images/train\nVAL: images/val\nNames: [a, car]"),
+        {"annotations/a.xml": voc(), "annotations/b.xml": voc(), "Images/a.jpg": PHOTO}
+        | {"imagesets/main/Train.txt": "b", "imagesets/main/Valid.TXT": "a"},
+        {"xml/Train/a.xml": voc(xmin="1"), "images/Train/a.jpg": PHOTO}
+        | {"xml/Val/a.xml": voc(), "images/Val/a.jpg": PHOTO},
+        {"train_labels/b.xml": voc(), "val_labels/a.xml": voc(), "val_images/a.jpg": PHOTO},
+    ],
+)
+def test_splits_stay_apart_in_any_spelling(tmp_path, files):
+    assert list_splits(lay_out(tmp_path, files)) == ["train", "val"]
+    assert objects(read_labelled(tmp_path, "Valid")) == CAR
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [{"a.xml": voc()}, {"classes.txt": "a\ncar", "a.txt": ROW}, {"labels.json": coco()}],
+    ids=["voc", "yolo", "coco"],
+)
+@pytest.mark.parametrize(
+    "copy", ["detected/a.jpg", "restored/a.png", "a-restored.jpg", "x-detected/b.jpg", "out/a.jpg"]
+)
+def test_restored_and_detected_copies_stay_out_of_the_set(tmp_path, labels, copy):
+    labelled = read_labelled(lay_out(tmp_path, labels | {"a.jpg": PHOTO, copy: PHOTO}))
+    assert [photo.path for photo in labelled.photos] == [tmp_path / "a.jpg"]
+    assert objects(labelled) == CAR
+
+
+@pytest.mark.parametrize(("copy", "count"), [("a-restored", 2), ("detected/a", 1)])
+def test_a_labelled_copy_is_kept_unless_boxes_are_drawn_on_it(tmp_path, copy, count):
+    files = yolo(ROW) | {f"images/val/{copy}.jpg": PHOTO, f"labels/val/{copy}.txt": ROW}
+    assert objects(read_labelled(lay_out(tmp_path, files))) == CAR * count
+
+
+def test_polygons_that_look_like_poses_can_be_declared(tmp_path):
+    labelled = read_labelled(lay_out(tmp_path, yolo(FLAGLESS_POSES, YAML + "task: segment")))
+    assert objects(labelled) == [("car", [30, 15, 50, 25])] * 3
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("GB2312", "汽车"), ("Shift_JIS", "車"), ("windows-1251", "авто"), ("UTF-16", "café")],
+)
+def test_xml_is_read_in_its_declared_encoding(tmp_path, encoding, name):
+    text = DECLARED.format(encoding) + voc().replace("car", name)
+    lay_out(tmp_path, {"a.xml": text.encode(encoding), "a.jpg": PHOTO})
+    assert read_labelled(tmp_path).class_names == (name,)
+
+
+@pytest.mark.parametrize("xmin", ["1", "0"])
+def test_vocs_first_pixel_starts_at_the_edge(tmp_path, xmin):
+    lay_out(tmp_path, {"annots/a.xml": voc(xmin=xmin), "images/a.jpg": PHOTO})
+    assert objects(read_labelled(tmp_path / "annots")) == [("car", [0, 10, 60, 30])]

@@ -5,13 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from unmurk.datasets.label_formats import coco, voc, yolo
-from unmurk.datasets.label_formats.common import (
-    UNSPLIT,
-    LabelledPhoto,
-    LabelledSet,
-    Splits,
-    split_name,
-)
+from unmurk.datasets.label_formats.common import UNSPLIT, LabelledPhoto, LabelledSet, Splits
+from unmurk.datasets.label_formats.layout import SPLITS, children, one_each, split_name
 from unmurk.errors import UnmurkError, UsageError
 
 __all__ = ["UNSPLIT", "LabelledPhoto", "LabelledSet", "is_labelled", "list_splits", "read_labelled"]
@@ -40,7 +35,7 @@ def list_splits(path: str | os.PathLike[str]) -> list[str]:
 def is_labelled(path: Path) -> bool:
     """Whether `path` is a label file or a folder with labels, however sound they are."""
     if path.is_dir():
-        return bool(_splits_in(path) or _one_folder_each(path))
+        return bool(_search(path))
     return path.suffix.lower() in (".yaml", ".yml", ".json")
 
 
@@ -52,9 +47,16 @@ def _find_splits(path: Path) -> Splits:
             return yolo.splits_in_yaml(path)
         if path.suffix.lower() == ".json":
             return {UNSPLIT: partial(coco.read, path)}
-    elif splits := _splits_in(path) or _one_folder_each(path):
+    elif splits := _search(path):
         return splits
-    raise UnmurkError(f"{path}: found no COCO JSON, data.yaml, classes.txt or VOC XML labels")
+    raise UnmurkError(
+        f"{path}: found no COCO JSON, data.yaml, classes.txt or VOC XML labels in it, or in "
+        "a folder such as Annotations within it; give the folder that holds photos and labels"
+    )
+
+
+def _search(root: Path) -> Splits:
+    return _splits_in(root) or _one_folder_each(root) or voc.search_splits(root)
 
 
 def _splits_in(folder: Path) -> Splits:
@@ -63,10 +65,10 @@ def _splits_in(folder: Path) -> Splits:
 
 
 def _one_folder_each(root: Path) -> Splits:
-    return {
-        split_name(folder.name): splits[UNSPLIT]
-        for folder in sorted(root.iterdir())
+    return one_each(
+        (split_name(folder.name), folder, splits[UNSPLIT])
+        for folder in children(root)
         if folder.is_dir()
-        and split_name(folder.name) in ("train", "val", "test")
-        and UNSPLIT in (splits := _splits_in(folder))
-    }
+        and split_name(folder.name) in SPLITS
+        and UNSPLIT in (splits := _splits_in(folder) or voc.search_splits(folder))
+    )

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,34 +20,44 @@ from unmurk.datasets.label_formats.common import (
     is_set,
     labelled_photo,
     number,
-    portable_path,
     read_file,
+)
+from unmurk.datasets.label_formats.layout import (
+    child,
+    children,
+    one_each,
+    portable_path,
+    require_distinct,
     split_name,
+    tails,
 )
 from unmurk.errors import UnmurkError
 from unmurk.files import whole_file
 
-_SPLIT_IN_NAME = re.compile(r"(?:instances_)?(train|val|valid|validation|test)(?:\d{4})?", re.I)
+_SPLIT_IN_NAME = re.compile(
+    r"(?:instances_)?(train|training|val|valid|validation|test|testing)(?:\d{4})?", re.I
+)
 _USUAL_NAMES = ("*.coco.json", "annotations.json", "labels.json", "result.json", "instances*.json")
 
 
 def find_splits(folder: Path) -> Splits:
-    files: dict[str, Path] = {}
-    for place in (folder, folder / "annotations"):
-        for file in sorted(place.glob("*.json")):
-            if named := _SPLIT_IN_NAME.fullmatch(file.stem):
-                files[split_name(named[1])] = file
-    if not files:
-        beside = folder.resolve().parent / f"{folder.resolve().name}.json"
-        usual = [
-            file
-            for place in (folder, folder / "annotations")
-            for name in _USUAL_NAMES
-            for file in place.glob(name)
-        ]
-        found = sorted(set(usual)) or ([beside] if beside.is_file() else [])
-        files = {UNSPLIT if len(found) == 1 else split_name(file.stem): file for file in found}
-    return {name: partial(read, file) for name, file in files.items()}
+    files = [
+        file
+        for place in (folder, child(folder, "annotations"))
+        for file in children(place)
+        if file.suffix.lower() == ".json"
+    ]
+    named = [
+        (split_name(match[1]), file)
+        for file in files
+        if (match := _SPLIT_IN_NAME.fullmatch(file.stem))
+    ]
+    if not named:
+        beside = child(folder.resolve().parent, f"{folder.resolve().name}.json")
+        usual = [f for f in files if any(fnmatch(f.name.lower(), name) for name in _USUAL_NAMES)]
+        found = usual or ([beside] if beside.is_file() else [])
+        named = [(UNSPLIT if len(found) == 1 else split_name(file.stem), file) for file in found]
+    return one_each((name, file, partial(read, file)) for name, file in named)
 
 
 def read(path: Path) -> LabelledSet:
@@ -151,6 +162,8 @@ def _read_content(path: Path, content: dict[str, Any]) -> LabelledSet:
         width, height = (number(entry.get(k) or 0, str(path)) for k in ("width", "height"))
         photo = _find_photo(portable_path(entry["file_name"]), folders, path)
         photos.append(labelled_photo(photo, labels[key], (width, height)))
+    entries = [f"image {key} ({entry['file_name']})" for key, entry in images.items()]
+    require_distinct(entries, [photo.path for photo in photos], path)
     return LabelledSet(class_names, photos)
 
 
@@ -173,15 +186,18 @@ def _box(annotation: dict[str, Any], where: str) -> list[float]:
 
 
 def _photo_folders(path: Path) -> list[Path]:
-    split = path.stem.removeprefix("instances_")
-    roots = [path.parent, path.resolve().parent.parent]
-    within = (split, f"images/{split}", "", "images", "data")
-    return [root / name for root in roots for name in within if (root / name).is_dir()]
+    """Where the photos may be, with those folders first that are named after the file's split."""
+    split = split_name(path.stem.lower().removeprefix("instances_"))
+    folders = []
+    for root in (path.parent, path.resolve().parent.parent):
+        images = child(root, "images")
+        named = [f for f in children(root) + children(images) if split_name(f.name) == split]
+        folders += [*named, *(child(f, "images") for f in named), root, images, child(root, "data")]
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def _find_photo(name: Path, folders: list[Path], labels: Path) -> Path:
-    """Tools also write the path that the photo had on their own machine, so try its bare name."""
-    for relative in (name, name.name):
+    for relative in tails(name):
         for folder in folders:
             if (folder / relative).is_file():
                 return folder / relative

@@ -16,7 +16,6 @@ from unmurk.media.photos import read_rgb
 
 UNSPLIT = "all"
 _PLAIN_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
-_SPLIT_SPELLINGS = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +52,6 @@ class Label(NamedTuple):
     area: float | None = None
 
 
-def split_name(name: str) -> str:
-    return _SPLIT_SPELLINGS.get(name.lower(), name.lower())
-
-
 def read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -71,11 +66,6 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     except UnicodeDecodeError as error:
         raise UnmurkError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
-
-
-def portable_path(text: str) -> Path:
-    """A path as a tool on any system wrote it."""
-    return Path(text.strip().replace("\\", "/"))
 
 
 def number(value: object, where: str) -> float:
@@ -109,10 +99,13 @@ def labelled_photo(
     """Bring `labels` into the upright photo's pixels and clip them to it.
 
     `extent` is the (width, height) that the labels state, if any; `relative` ones run from 0 to 1.
-    Boxes with no area are dropped.
+    A box may start at any of its corners. Boxes with no area are dropped.
     """
     size, orientation = _upright_size(path)
     points = np.array([label.xyxy for label in labels], np.float64).reshape(-1, 2, 2)
+    points.sort(axis=1)
+    if not relative and len(points) and points.max() <= 1 and (points % 1).any():
+        raise UnmurkError(f"{labels[0].where}: coordinates must be pixels, not fractions")
     if relative:
         extent = (1, 1)
     elif extent is None or min(extent) <= 0:
@@ -127,8 +120,6 @@ def labelled_photo(
     scale = np.divide(size, extent)
     points *= scale
     for label, (start, end) in zip(labels, points, strict=True):
-        if (end < start).any():
-            raise UnmurkError(f"{label.where}: the box has a negative width or height")
         if (start > size).any() or (end < 0).any():
             raise UnmurkError(f"{label.where}: the box lies outside {path.name}")
     points = points.clip(0, size)
