@@ -1,16 +1,20 @@
 """Live sources, against servers that these tests start on loopback."""
 
+import base64
 import http.server
 import io
 import json
+import os
+import re
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -22,7 +26,9 @@ import trustme
 from PIL import Image
 
 import unmurk as library
-from unmurk.media.addresses import without_secrets
+from unmurk.media.addresses import stream_name
+from unmurk.pipeline import batch
+from unmurk.pipeline.sources import Source
 
 PASSWORD = "hunter2"
 AS_IT_IS = library.Restorer(strength=0)
@@ -89,7 +95,8 @@ class RtspCamera:
         tuning = {"preset": "ultrafast", "tune": "zerolatency", "g": "10"}
         with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options=options) as output:
             stream = output.add_stream("libx264", 50, tuning)
-            stream.width, stream.height, began = width, height, time.monotonic()
+            stream.codec_context.width, stream.codec_context.height = width, height
+            began = time.monotonic()
             while self.server.poll() is None:
                 frame = av.VideoFrame.from_ndarray(numbered(len(self.sent_at), width, height))
                 self.sent_at.append(time.monotonic())
@@ -154,41 +161,84 @@ def test_a_wrong_password_is_named_but_not_shown(camera, unmurk):
     assert done.status == 1 and "401" in done.err and "s3cret" not in done.err
 
 
-@pytest.fixture
-def web_camera(tmp_path, request):
-    """Serves Motion JPEG at /live, and the files in `tmp_path`; by HTTPS if that is asked for."""
-    scheme = getattr(request, "param", "http")
+@contextmanager
+def web_server(folder, authority=None):
+    """Serves Motion JPEG at /live and /junk, and the files in `folder`; by HTTPS with `authority`.
+
+    Files have no stated length under /unsized, and come at 25 kB/s under /slow. /moved wants the
+    password, and redirects to /sub, which wants the cookie that came with the redirect.
+    """
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def __init__(self, *arguments):
-            super().__init__(*arguments, directory=tmp_path)
+            super().__init__(*arguments, directory=folder)
 
         def log_message(self, *_):
             pass
 
-        def do_GET(self):
-            if not self.path.startswith("/live"):
-                return super().do_GET()
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        def answer(self, status, headers=()):
+            self.send_response(status)
+            for header in dict(headers).items():
+                self.send_header(*header)
             self.end_headers()
+
+        def do_GET(self):
+            first, _, rest = self.path[1:].partition("/")
+            login = "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()
             with suppress(OSError):
-                for number in range(1000):
-                    Image.fromarray(numbered(number)).save(photo := io.BytesIO(), "JPEG")
-                    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
-                    self.wfile.write(head % photo.tell() + photo.getvalue() + b"\r\n")
-                    time.sleep(0.1)
-            return None
+                if first in ("live", "junk"):
+                    self.send_jpegs(is_junk=first == "junk")
+                elif first in ("unsized", "slow"):
+                    self.answer(200)
+                    content = (folder / rest).read_bytes()
+                    for start in range(0, len(content), 1000):
+                        self.wfile.write(content[start : start + 1000])
+                        time.sleep(0.04 * (first == "slow"))
+                elif first == "moved" and self.headers["Authorization"] != login:
+                    self.answer(401, {"WWW-Authenticate": 'Basic realm="camera"'})
+                elif first == "moved":
+                    self.answer(302, {"Location": f"/sub/{rest}", "Set-Cookie": "in=1; Path=/"})
+                elif first == "sub" and "in=1" not in self.headers.get("Cookie", ""):
+                    self.answer(403)
+                elif wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+                    self.answer(206)
+                    content = (folder / self.path[1:]).read_bytes()
+                    self.wfile.write(content[int(wanted[1]) : int(wanted[2]) + 1])
+                else:
+                    super().do_GET()
+
+        def send_jpegs(self, is_junk):
+            self.answer(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
+            for number in range(1000):
+                Image.fromarray(numbered(number)).save(photo := io.BytesIO(), "JPEG")
+                body = b"\xff\xd8\xff" + bytes(3000) if is_junk else photo.getvalue()
+                head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+                self.wfile.write(head % len(body) + body + b"\r\n")
+                time.sleep(0.1)
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if scheme == "https":
-            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+        if authority:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             authority.issue_cert("127.0.0.1").configure_cert(context)
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        yield f"{scheme}://admin:{PASSWORD}@127.0.0.1:{server.server_port}"
-        server.shutdown()
+        try:
+            yield f"http{'s' * bool(authority)}://admin:{PASSWORD}@127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def web_camera(tmp_path, request):
+    authority = trustme.CA() if getattr(request, "param", "http") == "https" else None
+    if authority:
+        authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    with web_server(tmp_path, authority) as address:
+        yield address
+
+
+def numbers_in(url):
+    return [number_on(result.image) for result in library.restore_frames(url, AS_IT_IS)]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -202,11 +252,111 @@ def test_motion_jpeg_is_recorded_at_its_real_pace(unmurk, web_camera, read_video
     assert numbers[-1] > 5 and np.ptp(delays) < 0.2
 
 
-@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.m3u8"])
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.m3u8", "unsized/a.ts"])
 def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video, name):
-    make_video(tmp_path / name, [numbered(number) for number in range(30)])
-    results = library.restore_frames(f"{web_camera}/{name}", AS_IT_IS)
-    assert [number_on(result.image) for result in results] == list(range(30))
+    make_video(tmp_path / Path(name).name, [numbered(number) for number in range(30)])
+    assert numbers_in(f"{web_camera}/{name}") == list(range(30))
+
+
+def test_a_file_that_comes_as_slowly_as_a_stream_is_read_once(web_camera, tmp_path, make_video):
+    make_video(tmp_path / "a.ts", [numbered(n) for n in range(50)], options={"g": "1"})
+    numbers = numbers_in(f"{web_camera}/slow/a.ts")
+    assert numbers == sorted(set(numbers)) and numbers[-1] > 45
+
+
+@pytest.mark.parametrize("web_camera", ["https"], indirect=True)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"hls_enc": "1"}, {"hls_segment_type": "fmp4"}, {"hls_flags": "single_file"}],
+    ids=["plain", "encrypted", "fragments", "byte ranges"],
+)
+def test_hls_is_read_under_the_users_own_authority(
+    web_camera, tmp_path, make_video, monkeypatch, options
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+    pictures, options = [numbered(n) for n in range(30)], options | {"hls_time": "0.4"}
+    make_video("a.m3u8", pictures, options={"g": "10"}, container_options=options)
+    assert numbers_in(f"{web_camera}/a.m3u8") == list(range(30))
+
+
+def test_hls_follows_a_login_a_redirect_and_a_cookie(web_camera, tmp_path, make_video):
+    (tmp_path / "sub").mkdir()
+    make_video(tmp_path / "sub/a.m3u8", [numbered(number) for number in range(5)])
+    assert numbers_in(f"{web_camera}/moved/a.m3u8") == list(range(5))
+
+
+@pytest.mark.parametrize("web_camera", ["http", "https"], indirect=True)
+def test_an_hls_segment_with_an_unknown_certificate_is_refused(
+    web_camera, tmp_path, make_video, monkeypatch, capfd
+):
+    playlist = make_video(tmp_path / "a.m3u8", [numbered(number) for number in range(30)])
+    if web_camera.startswith("https"):
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    with web_server(tmp_path, trustme.CA()) as stranger:
+        playlist.write_text(playlist.read_text().replace("a0.ts", f"{stranger}/a0.ts"))
+        with pytest.raises(library.UnmurkError, match="no secure connection"):
+            numbers_in(f"{web_camera}/a.m3u8")
+        assert PASSWORD not in capfd.readouterr().err
+        monkeypatch.setenv("UNMURK_TRUST_ANY_CERTIFICATE", "1")
+        assert numbers_in(f"{web_camera}/a.m3u8") == list(range(30))
+
+
+def test_streams_go_by_their_names_or_else_by_host_and_digest(unmurk, web_camera, square_detector):
+    urls = [f"{web_camera}/live/S3CRET/{number}?p=S3CRET" for number in (1, 2)]
+    for names, shown in (([], map(stream_name, urls)), (["gate", "../yard"], ["gate", "../yard"])):
+        out = f"out{len(names)}"
+        options = ["--model", square_detector, "--json", "-", "--restore", "off", "--duration", 1]
+        done = unmurk("detect", *urls, "-o", out, *options, *(f"--name={n}" for n in names))
+        assert {json.loads(line)["source"] for line in done.out.splitlines()} == set(shown)
+        assert "S3CRET" not in done.out + done.err and len(list(Path(out).iterdir())) == 2
+    assert sorted(path.name[:5] for path in Path("out2").iterdir()) == ["gate-", "yard-"]
+
+
+@pytest.mark.parametrize("words", ["a.png --model {}", "a.png --strength={}", "a.png -o {}", "{}"])
+def test_a_url_in_the_wrong_place_is_not_repeated(unmurk, words):
+    done = unmurk("restore", *words.format("srt://127.0.0.1/S3CRET").split())
+    assert done.status and done.err and "S3CRET" not in done.err
+
+
+def test_srt_is_refused_by_name(unmurk):
+    assert "SRT is not supported" in unmurk("restore", "srt://127.0.0.1:9000").err
+
+
+def test_the_duration_ends_a_stream_that_never_decodes(unmurk, web_camera, monkeypatch):
+    monkeypatch.setattr(batch, "MIN_PATIENCE_SECONDS", 0)
+    done = unmurk("restore", f"{web_camera}/junk", "--duration", 1)
+    assert done.status == 1 and "no picture arrived" in done.err
+    assert not list(Path().iterdir())
+
+
+def test_the_duration_ends_a_wait_for_a_pipes_reader(unmurk, web_camera, square_detector):
+    os.mkfifo("pipe")
+    options = ["--model", square_detector, "--json", "pipe", "--duration", 0.3]
+    assert unmurk("detect", f"{web_camera}/live", *options).status == 0
+    Path("pipe").read_bytes()  # Lets the abandoned thread go.
+
+
+def test_sigterm_ends_a_wait_for_a_full_pipe(web_camera, square_detector, tmp_path):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(writing, bytes(4096))
+    os.set_blocking(writing, True)
+    command = [sys.executable, "-m", "unmurk", "detect", f"{web_camera}/live", "--json", "-"]
+    command += ["--model", square_detector, "--restore", "off", "--coco", "all.json", "-o", "a.mp4"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=writing) as process:
+        try:
+            wait_until(lambda: len(list(tmp_path.glob(".unmurk.lock-*"))) == 2)
+            time.sleep(2)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 0
+        finally:
+            process.kill()
+            os.close(reading)
+            os.close(writing)
+    assert len(json.loads((tmp_path / "all.json").read_text())["images"]) == 1
 
 
 @pytest.mark.parametrize("web_camera", ["https"], indirect=True)
@@ -273,19 +423,31 @@ def test_a_local_camera_is_opened_again_after_it_was_unplugged(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("given", "shown"),
+    ("given", "host"),
     [
-        ("rtsp://me:pw@cam:554/a", "rtsp://cam:554/a"),
-        ("RTSP://me:p@s/s w#rd?@cam/a", "RTSP://cam/a"),
-        ("rtsp://me@mail.org:p w@cam/a", "rtsp://cam/a"),
-        ("rtsp:/me:pw@cam/a: no such file", "rtsp:/cam/a: no such file"),
-        ("rstp://me:pw@cam/a", "rstp://cam/a"),
-        ("me:pw@cam/a: no such file", "cam/a: no such file"),
-        ("http://cam/v.cgi?user=me&pwd=pw&channel=1", "http://cam/v.cgi?user=me&pwd=***&channel=1"),
-        ("rtsp://cam/user=me_password=pw_channel=1", "rtsp://cam/user=me_password=***"),
-        ("photos/icon@2x.png: damaged", "photos/icon@2x.png: damaged"),
-        (r"C:\photos\icon@2x.png: damaged", r"C:\photos\icon@2x.png: damaged"),
+        ("rtsp://me:pw@cam.local:554/a", "cam.local"),
+        ("rtsp://me@mail.org:p w@cam/a", "cam"),
+        ("rtsps://10.0.0.2:7441/TOKEN?enableSrtp", "10.0.0.2"),
+        ("http://[fe80::1]:80/v.cgi?user=me&p=pw", "fe80::1"),
+        ("http://cam?p=pw", "cam"),
+        ("rtsp:/me:pw@cam/a", "cam"),
+        ("me:pw@cam/a", "cam"),
+        ("cam:554/TOKEN", "cam"),
+        ("RTSP://me:p@s/s w#rd?@cam/a", "stream"),
+        ("rtsp://me:12/34@cam/a", "stream"),
+        ("http://cam/v.cgi?p=se@cret", "stream"),
+        ("rtsp://me:pw", "stream"),
     ],
 )
-def test_passwords_are_taken_out(given, shown):
-    assert without_secrets(given) == shown
+def test_a_stream_is_shown_as_its_host_and_a_digest(given, host):
+    assert re.fullmatch(re.escape(host) + "-[0-9a-f]{6}", Source.named(given).name)
+
+
+def test_the_digest_tells_cameras_apart_and_outlasts_a_new_password():
+    assert stream_name("rtsp://a:b@nvr/1") == stream_name("rtsp://a:c@nvr/1")
+    assert len({stream_name(f"rtsp://nvr{rest}") for rest in ("/1", "/2", ":8554/1", "/1?a")}) == 4
+
+
+@pytest.mark.parametrize("path", ["photos/icon@2x.png", r"C:\photos\icon@2x.png", "12:30.jpg"])
+def test_a_missing_file_is_not_taken_for_an_address(path):
+    assert Source.named(path).name == path

@@ -6,9 +6,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from unmurk.media.addresses import without_secrets
+from unmurk.media.addresses import is_address, stream_name
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -27,15 +28,30 @@ def printable(text: str) -> str:
 
 
 class _StderrHandler(logging.Handler):
+    def __init__(self, arguments: Iterable[str]) -> None:
+        super().__init__()
+        values = (word.partition("=")[2] if word.startswith("--") else word for word in arguments)
+        addresses = sorted(filter(is_address, values), key=len, reverse=True)
+        # An option that takes a path has lost a slash by the time that a message names it.
+        self._shown_as = {
+            form: stream_name(address)
+            for address in addresses
+            for form in (address, str(PurePath(address)))
+        }
+
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        message = record.getMessage()
+        for address, name in self._shown_as.items():
+            message = message.replace(address, name)
         # Looked up each time: a progress bar swaps the stream to print above itself.
-        sys.stderr.write(f"{level}{printable(without_secrets(record.getMessage()))}\n")
+        sys.stderr.write(f"{level}{printable(message)}\n")
 
 
 @contextmanager
-def messages_to_stderr() -> Iterator[None]:
-    handler, level = _StderrHandler(), log.level
+def messages_to_stderr(arguments: Iterable[str] = ()) -> Iterator[None]:
+    """Show the log. No message repeats a URL from `arguments`, even one given to a wrong option."""
+    handler, level = _StderrHandler(arguments), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

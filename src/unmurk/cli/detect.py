@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from unmurk.cli.options import Cluster, Device, Duration, Output, Overwrite, Sources
+from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
 
 if TYPE_CHECKING:
     from unmurk.pipeline.results import Models
@@ -45,6 +45,8 @@ def command(
         bool, typer.Option("--track", help="Give each object in a video an id that lasts.")
     ] = False,
     overwrite: Overwrite = False,
+    strip: Strip = False,
+    names: Names = None,
     duration: Duration = None,
     device: Device = "auto",
     cluster: Cluster = None,
@@ -64,10 +66,14 @@ def command(
     from unmurk.cli.running import run_sources
     from unmurk.pipeline.planning import Outputs
 
-    outputs = Outputs(output, "detected", yolo=yolo, json=json, coco=coco, overwrite=overwrite)
+    outputs = Outputs(
+        output, "detected", yolo=yolo, json=json, coco=coco, overwrite=overwrite, strip=strip
+    )
     options = {"conf": conf, "iou": iou, "size": size, "classes": classes, "restore": restore}
     load = partial(_load, track, outputs.has_pictures, model=model, **options)
-    run_sources(sources, outputs, load, duration, device, cluster)
+    run_sources(
+        sources, outputs, load, names=names, duration=duration, device=device, cluster=cluster
+    )
 
 
 def _load(track: bool, draw: bool, **options: Any) -> "Models":

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from unmurk.cli.console import messages_to_stderr
+from unmurk.cli.usage_messages import usage_message
 from unmurk.errors import UnmurkError, UsageError
 
 # Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
@@ -79,10 +80,10 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
-    first = (sys.argv[1:] if arguments is None else arguments)[:1]
+    words = sys.argv[1:] if arguments is None else arguments
     # Only the subcommand that was asked for is imported, to start sooner.
-    app = build_app([name for name in COMMANDS if name in first] or COMMANDS)
-    with messages_to_stderr():
+    app = build_app([name for name in COMMANDS if name in words[:1]] or COMMANDS)
+    with messages_to_stderr(words):
         try:
             status = typer.main.get_command(app).main(arguments, "unmurk", standalone_mode=False)
         except typer.TyperException as error:
@@ -90,7 +91,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
             if message.startswith("Usage:"):
                 print(message, file=sys.stderr)
             else:
-                log.error("%s", " ".join(message.split()))
+                log.error("%s", usage_message(error))
             return error.exit_code
         except UnmurkError as error:
             log.error("%s", error)
@@ -111,4 +112,8 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # About odd metadata, naming no file.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name in any script, to a pipe in any encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run())
+    status = run()
+    # The work is over: a late signal would only print a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.exit(status)

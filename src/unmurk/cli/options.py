@@ -35,6 +35,17 @@ Output = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Strip = Annotated[
+    bool, typer.Option("--strip", help="Write no location or other metadata in photos and video.")
+]
+Names = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--name",
+        metavar="NAME",
+        help="What to call a stream in results, messages and file names. One for each, in order.",
+    ),
+]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"],
     typer.Option(help="Where the models run. auto takes a GPU for long tasks, if there is one."),

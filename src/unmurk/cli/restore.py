@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from unmurk.cli.options import Cluster, Device, Duration, Output, Overwrite, Sources
+from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
 
 if TYPE_CHECKING:
     from unmurk.pipeline.results import Models
@@ -30,6 +30,8 @@ def command(
         typer.Option(metavar="FOLDER", help="Also save each photo's transmission and increment."),
     ] = None,
     overwrite: Overwrite = False,
+    strip: Strip = False,
+    names: Names = None,
     duration: Duration = None,
     device: Device = "auto",
     cluster: Cluster = None,
@@ -46,9 +48,11 @@ def command(
     from unmurk.cli.running import run_sources
     from unmurk.pipeline.planning import Outputs
 
-    outputs = Outputs(output, "restored", maps=maps, overwrite=overwrite)
+    outputs = Outputs(output, "restored", maps=maps, overwrite=overwrite, strip=strip)
     load = partial(_load, mode=mode, model=model, strength=strength)
-    run_sources(sources, outputs, load, duration, device, cluster)
+    run_sources(
+        sources, outputs, load, names=names, duration=duration, device=device, cluster=cluster
+    )
 
 
 def _load(**options: Any) -> "Models":

@@ -5,17 +5,21 @@ import math
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 import typer
 
 from unmurk.cli.console import ProgressBar, printable
-from unmurk.pipeline.batch import Runner, run_here, with_reports
+from unmurk.cli.watchdog import exit_if_stuck
+from unmurk.pipeline.batch import Runner, run_here, run_plan
+from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import Hooks
-from unmurk.pipeline.planning import Job, Outputs, plan_jobs
+from unmurk.pipeline.planning import Outputs, plan_jobs
 from unmurk.pipeline.results import Models, Outcome
+from unmurk.pipeline.stopping import interrupted_once
+from unmurk.pipeline.unused_options import warn_of_unused_options
 from unmurk.runtime.devices import Device, device_for_work
 
 _BYTES_PER_FRAME = 30_000  # About that of 1080p video.
@@ -27,32 +31,51 @@ def run_sources(
     sources: list[str],
     outputs: Outputs,
     load: Callable[..., Models],
+    *,
+    names: list[str] | None,
     duration: float | None,
     device: Device,
     cluster: str | None,
 ) -> None:
     """`load` takes a device. It can be pickled, so that a cluster's workers load their own."""
-    plan = plan_jobs(sources, outputs)
+    plan = plan_jobs(sources, outputs, names)
     for error in plan.errors:
         log.error("%s", error)
     models, runner = _choose_runner(plan.jobs, load, device, cluster)
+    warn_of_unused_options(plan.jobs, outputs, duration=duration, track=models.track)
     failures, kept = len(plan.errors), 0
-    with closing(_Progress(len(plan.jobs), duration)) as progress:
-        hooks = Hooks(on_progress=progress.frame_done, stop=progress.stop)
-        with closing(with_reports(runner, plan.jobs, outputs, models.class_names, hooks)) as run:
-            for outcome in run:
-                progress.job_done()
-                kept += outcome.kept
-                if outcome.error:
-                    failures += 1
-                    log.error("%s", outcome.error)
-                elif outcome.frame_count:
-                    line = printable(_describe(outcome, detects=models.detector is not None))
-                    print(line, file=sys.stderr if str(outputs.json) == "-" else sys.stdout)
+    progress = _Progress(len(plan.jobs))
+    hooks = Hooks(on_progress=progress.frame_done)
+    with (
+        interrupted_once(hooks.stop),
+        exit_if_stuck(hooks.stop),
+        _flushing_stdout(),
+        closing(progress),
+        closing(run_plan(runner, plan, outputs, models.class_names, hooks, duration)) as outcomes,
+    ):
+        for outcome in outcomes:
+            progress.job_done()
+            kept += outcome.kept
+            if outcome.error:
+                failures += 1
+                log.error("%s", outcome.error)
+            elif outcome.frame_count:
+                line = printable(_describe(outcome, detects=models.detector is not None))
+                print(line, file=sys.stderr if str(outputs.json) == "-" else sys.stdout)
     if kept:
         log.info("outputs that were there already: %d; add --overwrite to replace them", kept)
     if failures:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _flushing_stdout() -> Iterator[None]:
+    """Left to Python's exit, a full pipe would hold the process with nothing to end it."""
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
 
 
 def _choose_runner(
@@ -82,7 +105,8 @@ def _describe(outcome: Outcome, *, detects: bool) -> str:
         seen = ", ".join(f"{n} {label}" for label, n in Counter(outcome.most_seen).most_common())
         parts.append(f"up to {seen}" if seen and parts else seen or "nothing")
     else:
-        parts += [*outcome.conditions, "restored" if outcome.is_changed else "left as it is"]
+        unchanged = "not restored, encoded again" if outcome.is_reencoded else "left as it is"
+        parts += [*outcome.conditions, "restored" if outcome.is_changed else unchanged]
     arrow = f" -> {outcome.output}" if outcome.output else ""
     return f"{outcome.source}: {', '.join(parts)}{arrow}"
 
@@ -90,18 +114,13 @@ def _describe(outcome: Outcome, *, detects: bool) -> str:
 class _Progress:
     """One bar at a time: of a video's frames while there is one, and of the files otherwise."""
 
-    def __init__(self, job_count: int, duration: float | None) -> None:
-        self.stop = threading.Event()
-        self._job_count, self._jobs_done, self._duration = job_count, 0, duration
+    def __init__(self, job_count: int) -> None:
+        self._job_count, self._jobs_done = job_count, 0
         self._bar, self._counts_frames = ProgressBar("Files", job_count, unit="files"), False
-        self._timer: threading.Timer | None = None
         self._lock = threading.Lock()
 
     def frame_done(self, job: Job, _: int, expected: int | None) -> None:
         with self._lock:
-            if job.source.is_stream and self._duration is not None and self._timer is None:
-                self._timer = threading.Timer(self._duration, self.stop.set)
-                self._timer.start()
             if not self._counts_frames:
                 self._bar.close()
                 place = f" ({self._jobs_done + 1} of {self._job_count})" * (self._job_count > 1)
@@ -123,5 +142,3 @@ class _Progress:
 
     def close(self) -> None:
         self._bar.close()
-        if self._timer:
-            self._timer.cancel()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from unmurk.errors import UsageError
-from unmurk.media.addresses import is_url, without_secrets
+from unmurk.media.addresses import is_url, stream_name
 
 Pixels: TypeAlias = NDArray[Any]
 """[H,W] or [H,W,C], C being 1 grey, 2 grey+alpha, 3 RGB or 4 RGBA; uint8, uint16 or float 0..1."""
@@ -54,7 +54,7 @@ def to_pixels(image: ImageLike) -> Pixels:
     """The checked pixels of an array, a PIL image (as stored) or a photo's path (upright)."""
     if isinstance(image, str) and is_url(image):
         raise UsageError(
-            f"{without_secrets(image)}: an address, where a picture is expected; "
+            f"{stream_name(image)}: an address, where a picture is expected; "
             "unmurk.restore_frames and unmurk.detect_frames read streams"
         )
     if isinstance(image, str | os.PathLike):

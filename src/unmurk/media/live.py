@@ -2,30 +2,28 @@
 
 import atexit
 import logging
-import os
+import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 import av
-import certifi
 from av.container import InputContainer
 
 from unmurk.errors import UnmurkError
-from unmurk.media.addresses import NETWORK_SCHEMES, without_secrets
 from unmurk.media.frames import Frame, check_picture
-from unmurk.media.video_reading import VideoReader, frame_rate, main_video_stream, open_container
+from unmurk.media.video_reading import frame_rate, main_video_stream
+from unmurk.runtime.waiting import POLL_SECONDS
 
 TIMEOUT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _BACKLOG_SECONDS = 0.15
-_POLL_SECONDS = 0.1
-_TRUST_ANY = "UNMURK_TRUST_ANY_CERTIFICATE"
 
 log = logging.getLogger("unmurk")
 
@@ -41,7 +39,11 @@ class Feed(Protocol):
 
 
 class LiveReader:
-    """Iterate it for the newest frame each time, until `until` is set. The others are dropped."""
+    """Iterate it for the newest frame each time, until `until` is set. The others are dropped.
+
+    `reconnect` gives None once the source has nothing new. The first picture must come by the
+    `time.monotonic()` of `deadline`.
+    """
 
     is_live = True
     frame_count = None
@@ -49,13 +51,18 @@ class LiveReader:
     aspect = Fraction(1)
 
     def __init__(
-        self, feed: Feed, reconnect: Callable[[], Feed], name: str, until: threading.Event
+        self,
+        feed: Feed,
+        reconnect: Callable[[], Feed | None],
+        name: str,
+        until: threading.Event,
+        deadline: float = math.inf,
     ) -> None:
         self.name, self.rate, self.has_sound = name, feed.rate, feed.has_sound
-        self._reconnect, self._until = reconnect, until
-        self._newest: Frame | UnmurkError | None = None
+        self._reconnect, self._until, self._deadline = reconnect, until, deadline
+        self._newest: Frame | Exception | None = None
         self._changed, self._stop = threading.Condition(), threading.Event()
-        self._thread = threading.Thread(target=self._receive, args=(feed,), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(feed,), daemon=True)
         self._thread.start()
         atexit.register(self.close)
 
@@ -65,51 +72,69 @@ class LiveReader:
         self._thread.join(1)
 
     def __iter__(self) -> Iterator[Frame]:
-        while not self._until.is_set():
+        has_begun = False
+        while not self._until.is_set() and (has_begun or time.monotonic() < self._deadline):
+            is_over = not self._thread.is_alive()
             with self._changed:
-                self._changed.wait_for(lambda: self._newest is not None, _POLL_SECONDS)
+                self._changed.wait_for(lambda: self._newest is not None, POLL_SECONDS)
                 newest, self._newest = self._newest, None
-            if isinstance(newest, UnmurkError):
+            if isinstance(newest, Exception):
                 raise newest
             if newest:
+                has_begun = True
                 yield newest
+            elif is_over:
+                break
+        if not has_begun:
+            raise no_picture(self.name)
 
-    def _offer(self, item: Frame | UnmurkError) -> None:
+    def _offer(self, item: Frame | Exception) -> None:
         with self._changed:
             self._newest = item
             self._changed.notify()
 
+    def _run(self, feed: Feed) -> None:
+        try:
+            self._receive(feed)
+        except Exception as error:
+            self._offer(error)
+
     def _receive(self, feed: Feed | None) -> None:
         index, first, last, pause = 0, None, -self.time_base, FIRST_PAUSE_SECONDS
         while not self._stop.is_set():
-            try:
-                for picture, moment in feed.pictures(self._stop) if feed else ():
-                    check_picture(picture, self.name)
-                    if pause > FIRST_PAUSE_SECONDS:
-                        log.info("%s: connected again", self.name)
-                    first, pause = moment if first is None else first, FIRST_PAUSE_SECONDS
-                    ticks = round((moment - first) / self.time_base)
-                    last = max(ticks * self.time_base, last + self.time_base)
-                    self._offer(Frame(index, last, 1 / self.rate, picture))
-                    index += 1
-            except UnmurkError as error:
-                return self._offer(error)
+            for picture, moment in feed.pictures(self._stop) if feed else ():
+                check_picture(picture, self.name)
+                if pause > FIRST_PAUSE_SECONDS:
+                    log.info("%s: connected again", self.name)
+                first, pause = moment if first is None else first, FIRST_PAUSE_SECONDS
+                ticks = round((moment - first) / self.time_base)
+                last = max(ticks * self.time_base, last + self.time_base)
+                self._offer(Frame(index, last, 1 / self.rate, picture))
+                index += 1
             if pause == FIRST_PAUSE_SECONDS and not self._stop.is_set():
                 log.warning("%s: connection lost; trying again", self.name)
             if self._stop.wait(pause):
-                break
+                return
             feed, pause = None, min(2 * pause, LONGEST_PAUSE_SECONDS)
             with suppress(UnmurkError):
-                feed = self._reconnect()
-        return None
+                if (feed := self._reconnect()) is None:
+                    log.warning("%s: starts over with the same frames, so it has ended", self.name)
+                    return
 
 
 class NetworkFeed:
     """Receives in one thread and decodes in another, so that no backlog hides in the socket."""
 
-    def __init__(self, container: InputContainer, name: str) -> None:
+    def __init__(
+        self,
+        container: InputContainer,
+        name: str,
+        already_read: "Iterable[av.Packet[av.VideoStream]]" = (),
+    ) -> None:
+        self._already_read = iter(already_read)
         self._container, self._stream = container, main_video_stream(container, name)
-        self._stream.thread_type = "SLICE"  # Frame threads would each hold a frame back.
+        # Frame threads would each hold a frame back.
+        self._stream.codec_context.thread_type = "SLICE"
         self.rate, self.has_sound = frame_rate(self._stream), bool(container.streams.audio)
         self._backlog: deque[tuple[av.Packet[Any], float] | None] = deque()
         self._changed = threading.Condition()
@@ -145,8 +170,9 @@ class NetworkFeed:
         # HLS delivers seconds of video at once, which must be played out at their own pace.
         is_paced, due = self._container.format.name == "hls", 0.0
         try:
-            with suppress(av.FFmpegError):
-                for packet in self._container.demux(self._stream):
+            # PyAV 18 raises IndexError at the end if a stream appeared midway.
+            with suppress(av.FFmpegError, UnmurkError, IndexError):
+                for packet in chain(self._already_read, self._container.demux(self._stream)):
                     if is_paced:
                         due = max(due, time.monotonic() - 0.5) + 0.98 / self.rate
                     if stop.wait(max(0, due - time.monotonic())):
@@ -193,48 +219,12 @@ class CameraFeed:
             self._camera.release()
 
 
-def open_camera(number: int, until: threading.Event) -> LiveReader:
-    name = f"camera:{number}"
-    connect = partial(CameraFeed, number, name)
-    return LiveReader(connect(), connect, name, until)
+def open_camera(
+    number: int, name: str, until: threading.Event, patience: float = math.inf
+) -> LiveReader:
+    connect, deadline = partial(CameraFeed, number, name), time.monotonic() + patience
+    return LiveReader(connect(), connect, name, until, deadline)
 
 
-def open_url(url: str, until: threading.Event) -> LiveReader | VideoReader:
-    """A URL of a video that has an end is read like a file: every frame, once."""
-    name = without_secrets(url)
-    scheme, rest = url.split(":", 1)
-    if scheme.lower() not in NETWORK_SCHEMES:
-        raise UnmurkError(
-            f"{name}: the address must begin with one of {', '.join(NETWORK_SCHEMES)}"
-        )
-    options = {
-        "rtsp_flags": "prefer_tcp",  # Over UDP, a busy moment loses packets and smears frames.
-        "analyzeduration": "500000",
-        "fpsprobesize": "3",
-        # FFmpeg would send the password to whoever answers.
-        "tls_verify": "0" if os.environ.get(_TRUST_ANY) == "1" else "1",
-        "ca_file": os.environ.get("SSL_CERT_FILE") or certifi.where(),
-    }
-    connect = partial(
-        open_container, f"{scheme.lower()}:{rest}", name, options=options, timeout=TIMEOUT_SECONDS
-    )
-    try:
-        container = connect()
-    except UnmurkError as error:
-        # All that FFmpeg tells of a certificate that it does not trust.
-        if scheme.lower().endswith("s") and str(error).endswith("input/output error"):
-            raise UnmurkError(
-                f"{name}: no secure connection; if its certificate is self-signed, "
-                f"name it in SSL_CERT_FILE, or set {_TRUST_ANY}=1"
-            ) from None
-        raise
-    is_stills = container.format.name == "image2" or container.format.name.endswith("_pipe")
-    # The size of a playlist is only that of its text.
-    has_end = (container.size or 0) > 0 and container.format.name != "hls"
-    if is_stills and has_end:
-        container.close()
-        raise UnmurkError(f"{name}: a photo, not a stream; download it first")
-    if has_end or (container.duration and not is_stills):
-        return VideoReader(container, name)
-    feed = NetworkFeed(container, name)
-    return LiveReader(feed, lambda: NetworkFeed(connect(), name), name, until)
+def no_picture(name: str) -> UnmurkError:
+    return UnmurkError(f"{name}: no picture arrived that could be decoded")

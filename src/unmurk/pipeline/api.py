@@ -2,21 +2,24 @@
 
 import os
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unmurk.errors import UnmurkError
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.formats import walk_media
 from unmurk.media.photos import read_photo
-from unmurk.pipeline.batch import run_here, with_reports
+from unmurk.pipeline.batch import run_here, run_plan
 from unmurk.pipeline.jobs import Hooks
 from unmurk.pipeline.photo_stages import photo_results
 from unmurk.pipeline.planning import Outputs, plan_jobs
 from unmurk.pipeline.results import Models, Outcome, Result
-from unmurk.pipeline.sources import Source, SourceLike
+from unmurk.pipeline.sources import Source, SourceLike, name_sources
+from unmurk.pipeline.stopping import interrupted_once
+from unmurk.pipeline.unused_options import warn_of_unused_options
 from unmurk.pipeline.video_stages import video_results
 
 if TYPE_CHECKING:
@@ -27,13 +30,13 @@ PathLike = str | os.PathLike[str]
 
 
 def restore_frames(
-    source: SourceLike, restorer: "Restorer | None" = None
+    source: SourceLike, restorer: "Restorer | None" = None, *, name: str | None = None
 ) -> Generator[Result, None, None]:
     """Each restored frame of a video, stream URL or camera, or each page of a photo or folder.
 
     A live source gives its newest frame each time, and goes on until you leave the loop.
     """
-    return _results(Source.named(source), _restoring(restorer), draw=False)
+    return _results(name_sources([source], name)[0], _restoring(restorer), draw=False)
 
 
 def detect_frames(
@@ -42,12 +45,13 @@ def detect_frames(
     *,
     track: bool = False,
     draw: bool = False,
+    name: str | None = None,
 ) -> Generator[Result, None, None]:
     """Like `restore_frames`, with `detections`, which have a `track_id` if `track` is set.
 
     `image` is the source's picture; with `draw`, the restored one with the boxes on it.
     """
-    return _results(Source.named(source), _detecting(detector, track, draw), draw=draw)
+    return _results(name_sources([source], name)[0], _detecting(detector, track, draw), draw=draw)
 
 
 def restore_files(
@@ -57,10 +61,13 @@ def restore_files(
     *,
     maps: PathLike | None = None,
     overwrite: bool = False,
+    strip: bool = False,
+    name: str | Sequence[str] | None = None,
+    duration: float | None = None,
 ) -> list[Outcome]:
     """What `unmurk restore` does. If some sources fail, the rest are done before it raises."""
-    outputs = Outputs(output, "restored", maps=_path(maps), overwrite=overwrite)
-    return _run(sources, outputs, _restoring(restorer))
+    outputs = Outputs(output, "restored", maps=_path(maps), overwrite=overwrite, strip=strip)
+    return _run(sources, outputs, _restoring(restorer), name, duration)
 
 
 def detect_files(
@@ -73,10 +80,15 @@ def detect_files(
     coco: PathLike | None = None,
     track: bool = False,
     overwrite: bool = False,
+    strip: bool = False,
+    name: str | Sequence[str] | None = None,
+    duration: float | None = None,
 ) -> list[Outcome]:
     """What `unmurk detect` does. If some sources fail, the rest are done before it raises."""
-    outputs = Outputs(output, "detected", None, _path(yolo), _path(json), _path(coco), overwrite)
-    return _run(sources, outputs, _detecting(detector, track, outputs.has_pictures))
+    outputs = Outputs(
+        output, "detected", None, _path(yolo), _path(json), _path(coco), overwrite, strip
+    )
+    return _run(sources, outputs, _detecting(detector, track, outputs.has_pictures), name, duration)
 
 
 def _path(path: PathLike | None) -> Path | None:
@@ -106,16 +118,24 @@ def _results(source: Source, models: Models, *, draw: bool) -> Generator[Result,
             closing(source.open_video(threading.Event())) as reader,
             closing(video_results(reader, models, draw=draw)) as results,
         ):
-            yield from (result for _, result in results)
+            yield from (replace(result, source=source.name) for _, result in results)
 
 
 def _run(
-    sources: SourceLike | Iterable[SourceLike], outputs: Outputs, models: Models
+    sources: SourceLike | Iterable[SourceLike],
+    outputs: Outputs,
+    models: Models,
+    names: str | Sequence[str] | None,
+    duration: float | None,
 ) -> list[Outcome]:
+    if duration is not None and not duration >= 0:
+        raise UsageError(f"duration must be 0 seconds or more, not {duration}")
     is_one = isinstance(sources, str | int | os.PathLike)
-    plan = plan_jobs([sources] if is_one else list(sources), outputs)  # type: ignore[list-item, arg-type]
-    runner = partial(run_here, models)
-    outcomes = list(with_reports(runner, plan.jobs, outputs, models.class_names, Hooks()))
+    plan = plan_jobs([sources] if is_one else list(sources), outputs, names)  # type: ignore[list-item, arg-type]
+    warn_of_unused_options(plan.jobs, outputs, duration=duration, track=models.track)
+    runner, hooks = partial(run_here, models), Hooks()
+    with interrupted_once(hooks.stop):
+        outcomes = list(run_plan(runner, plan, outputs, models.class_names, hooks, duration))
     if errors := plan.errors + [outcome.error for outcome in outcomes if outcome.error]:
         raise UnmurkError("; ".join(errors))
     return outcomes

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from unmurk.errors import UnmurkError, UsageError
-from unmurk.files import remove_unfinished
 from unmurk.pipeline.batch import is_light, run_here
+from unmurk.pipeline.job_files import Job, output_paths
 from unmurk.pipeline.jobs import Hooks
-from unmurk.pipeline.planning import Job, map_files
+from unmurk.pipeline.locks import remove_leftovers
 from unmurk.pipeline.ray_session import ray_session
 from unmurk.pipeline.results import Models, Outcome
 
@@ -44,7 +44,6 @@ def run_on_cluster(
         share, worker_count = _worker_share(ray, needs_gpu)
         remote = ray.remote(max_retries=0, max_calls=0, **share)(_work).remote
         waiting = deque(_tasks(jobs, worker_count))
-        new = {job for job in jobs if not any(map(os.path.lexists, _files(job)))}
         running: dict[Any, _Task] = {}
         finished: dict[int, Outcome] = {}
         for place in range(len(jobs)):
@@ -59,7 +58,7 @@ def run_on_cluster(
                 except ray.exceptions.RayTaskError as error:
                     raise UnmurkError(f"on a worker: {error.cause}") from error
                 except ray.exceptions.RayError:
-                    waiting.extendleft(_after_crash(task, new, finished))
+                    waiting.extendleft(_after_crash(task, finished))
                     continue
                 for message in messages:
                     log.log(message.levelno, "%s", message.message)
@@ -97,25 +96,17 @@ def _tasks(jobs: list[Job], worker_count: int) -> Iterator[_Task]:
         yield from (_Task(dict(items[at : at + step])) for at in range(0, len(items), step))
 
 
-def _after_crash(task: _Task, new: set[Job], finished: dict[int, Outcome]) -> Iterator[_Task]:
+def _after_crash(task: _Task, finished: dict[int, Outcome]) -> Iterator[_Task]:
     """Each job is tried again alone, so that one that kills its workers fails alone."""
     for place, job in reversed(task.jobs.items()):
-        for path in _files(job):
-            remove_unfinished(path)
+        remove_leftovers(output_paths(job))
         if task.crashes + 1 < _MOST_CRASHES:
-            # What the lost attempt wrote of a new job is no earlier result, to be kept.
-            again = replace(job, overwrite=True) if job in new else job
-            yield _Task({place: again}, task.crashes + 1)
+            # All that the job does not keep was written by the lost attempt.
+            yield _Task({place: replace(job, overwrite=True)}, task.crashes + 1)
         else:
             error = f"{job.source.name}: {_MOST_CRASHES} workers died on it"
             finished[place] = Outcome(job.source.name, job.key, error=error)
     log.warning("a worker was lost, with %d files in hand", len(task.jobs))
-
-
-def _files(job: Job) -> list[Path]:
-    """Every file or folder that the job may write."""
-    labels = [Path(f"{job.yolo}{ending}") for ending in (".txt", ".frames") if job.yolo]
-    return [*filter(None, [job.picture]), *map_files(job).values(), *labels]
 
 
 def _checked(outcome: Outcome) -> Outcome:

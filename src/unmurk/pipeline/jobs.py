@@ -1,25 +1,28 @@
 """Running one job: a source in, its files out."""
 
 import logging
-import os
-import shutil
+import math
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from unmurk.errors import UnmurkError, UsageError
+from unmurk.errors import UnmurkError, UsageError, blaming
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
 from unmurk.media.photo_writing import encoder_format
-from unmurk.media.photos import Photo, read_photo, write_photo
+from unmurk.media.photos import Photo, copy_photo, read_photo, write_photo
+from unmurk.pipeline.job_files import Job, label_file, map_files
 from unmurk.pipeline.photo_stages import photo_results
-from unmurk.pipeline.planning import Job, map_files
 from unmurk.pipeline.results import Models, Outcome, Record, Result
 from unmurk.runtime.fused.formats import Yuv
+
+Item = TypeVar("Item")
 
 log = logging.getLogger("unmurk")
 
@@ -34,10 +37,14 @@ class Hooks:
     """Takes the frames done and the frames expected. What it raises ends the job."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Ends a live source, and interrupts any other video."""
+    on_stream_frame: Callable[[], None] | None = None
+    """Called for each frame of a URL or camera, before its results are written."""
+    patience: float = math.inf
+    """The seconds that a URL or camera has to give its first picture."""
 
 
 def run_job(job: Job, models: Models, hooks: Hooks | None = None) -> Outcome:
-    """Make those of the job's files that are missing. A bad source sets the outcome's `error`."""
+    """Make the job's files, but for those it keeps. A bad source sets the outcome's `error`."""
     run = _Run(job, models, hooks or Hooks())
     try:
         if job.source.kind == "photo":
@@ -60,18 +67,24 @@ def output_format(source: Path, output: Path, photo: Photo) -> str | None:
     return asked if asked and asked != claimed else photo.format
 
 
+def _blaming_source(items: Iterable[Item], name: str) -> Iterator[Item]:
+    """Name the source in an error of reading it, which the writer around would take for its own."""
+    with blaming(name):
+        yield from items
+
+
 class _Run:
     def __init__(self, job: Job, models: Models, hooks: Hooks) -> None:
-        self.outcome = Outcome(job.source.name, job.key)
+        self.outcome = Outcome(job.source.name, job.key, kept=len(job.keep))
         self._job, self._hooks = job, hooks
-        self._picture = self._if_missing(job.picture)
+        self._picture = None if job.picture in job.keep else job.picture
         needs_restorer = self._picture or map_files(job)
         self._models = models if needs_restorer else Models(None, models.detector, models.track)
 
     def photo(self) -> None:
         job, picture = self._job, self._picture
-        maps = {name: path for name, path in map_files(job).items() if self._is_missing(path)}
-        yolo = job.yolo and self._if_missing(Path(f"{job.yolo}.txt"))
+        maps = {name: path for name, path in map_files(job).items() if path not in job.keep}
+        yolo = job.yolo and label_file(job) not in job.keep
         if not (picture or maps or yolo or job.reports) and self.outcome.kept:
             return
 
@@ -101,14 +114,13 @@ class _Run:
         self, path: Path, format: str | None, photo: Photo, results: list[Result]
     ) -> None:
         if format == photo.format and all(result.changed is None for result in results):
-            with whole_file(path) as partial:
-                shutil.copyfile(self._job.source.path, partial)
+            copy_photo(self._job.source.path, path, photo, strip=self._job.strip)
         else:
             if isinstance(results[0].changed, Yuv):
                 photo.planes = results[0].changed
             else:
                 photo.pages[:] = [result.image for result in results]  # Frees the old pixels.
-            write_photo(path, photo, format=format)
+            write_photo(path, photo, format=format, strip=self._job.strip)
         self.outcome.output = path
 
     def video(self) -> None:
@@ -127,14 +139,21 @@ class _Run:
             else:
                 self.outcome.records.append(record)
 
+        # At strength 0, the command is a converter to plain, upright video.
+        restorer = self._models.restorer
+        write = partial(
+            write_video, strip=job.strip, convert=bool(restorer and not restorer.strength)
+        )
         with (
-            closing(job.source.open_video(hooks.stop)) as reader,
-            write_video(picture, reader) if picture else nullcontext() as writer,
+            closing(job.source.open_video(hooks.stop, hooks.patience)) as reader,
+            write(picture, reader) if picture else nullcontext() as writer,
             closing(
                 video_results(reader, self._models, draw=bool(picture), to_encode=True)
             ) as results,
         ):
-            for frame, result in results:
+            for frame, result in _blaming_source(results, job.source.name):
+                if hooks.on_stream_frame and job.source.is_stream:
+                    hooks.on_stream_frame()
                 if hooks.stop.is_set() and not reader.is_live:
                     raise UnmurkError(f"{job.source.name}: stopped before its end")
                 self._note(result, report)
@@ -144,15 +163,7 @@ class _Run:
                 if hooks.on_progress:
                     hooks.on_progress(job, self.outcome.frame_count, reader.frame_count)
         self.outcome.output = picture if self.outcome.frame_count else None
-
-    def _is_missing(self, path: Path) -> bool:
-        return self._job.overwrite or not os.path.lexists(path)
-
-    def _if_missing(self, path: Path | None) -> Path | None:
-        if path is None or self._is_missing(path):
-            return path
-        self.outcome.kept += 1
-        return None
+        self.outcome.is_reencoded = bool(writer and not writer.is_copy)
 
     def _note(self, result: Result, report: Callable[[Record], None]) -> None:
         outcome = self.outcome
@@ -163,14 +174,14 @@ class _Run:
         if result.detections is not None:
             outcome.most_seen = dict(Counter(outcome.most_seen) | Counter(result.detections.labels))
             if self._job.reports:
-                report(result.record())
+                report(replace(result.record(), source=self._job.source.name))
 
     def _write_yolo(self, result: Result, *, numbered: bool) -> None:
         if self._job.yolo is None or result.detections is None:
             return
         from unmurk.detection.results import yolo_text
 
-        ending = f".frames/{result.index:06}.txt" if numbered else ".txt"
-        if path := self._if_missing(Path(f"{self._job.yolo}{ending}")):
-            with whole_file(path) as partial:
-                partial.write_text(yolo_text(result.detections, result.width, result.height))
+        path = label_file(self._job, result.index if numbered else None)
+        if path not in self._job.keep:
+            with whole_file(path) as file:
+                file.write_text(yolo_text(result.detections, result.width, result.height))

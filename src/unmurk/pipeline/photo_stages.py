@@ -5,7 +5,7 @@ from functools import partial
 
 from unmurk.media.arrays import Pixels, colour_of, to_uint8, with_colour
 from unmurk.media.photos import Photo
-from unmurk.pipeline.planning import MAP_NAMES
+from unmurk.pipeline.job_files import MAP_NAMES
 from unmurk.pipeline.results import Models, Result
 from unmurk.restoration.condition import assess
 from unmurk.runtime.fused.formats import Format

@@ -1,9 +1,11 @@
 """Turning sources into jobs, each with outputs that no other job and no source can collide with."""
 
+import logging
 import os
 import re
 import time
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +14,13 @@ from pathlib import Path
 from unmurk.errors import UsageError
 from unmurk.files import require_new
 from unmurk.media import formats
-from unmurk.media.addresses import is_url
-from unmurk.pipeline.sources import Source, SourceLike
+from unmurk.media.addresses import is_address
+from unmurk.pipeline.job_files import Job, existing_outputs, map_files
+from unmurk.pipeline.origins import read_origin
+from unmurk.pipeline.own_copies import own_copies
+from unmurk.pipeline.sources import Source, SourceLike, name_sources
 
-MAP_NAMES = ("transmission", "increment")
+log = logging.getLogger("unmurk")
 
 
 @dataclass(frozen=True)
@@ -34,27 +39,12 @@ class Outputs:
     """A file of JSON lines, or `-` for standard output."""
     coco: Path | None = None
     overwrite: bool = False
+    strip: bool = False
+    """Pictures are written without location or other metadata."""
 
     @property
     def has_pictures(self) -> bool:
         return self.pictures is not None or not (self.yolo or self.json or self.coco)
-
-
-@dataclass(frozen=True)
-class Job:
-    """One source and the files to make of it. It can be pickled, and run anywhere."""
-
-    source: Source
-    key: str
-    """The source's path among its fellows, as COCO JSON lists it."""
-    picture: Path | None = None
-    maps: Path | None = None
-    """How the names of the maps begin."""
-    yolo: Path | None = None
-    """How the names of the YOLO files begin."""
-    overwrite: bool = False
-    reports: bool = False
-    """Its detections are wanted even if all its files exist."""
 
 
 @dataclass
@@ -62,6 +52,8 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """One line for each folder that is empty or cannot be listed."""
+    lock: Path | None = None
+    """A name in the output folder that any run of the same sources into it shares."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +64,11 @@ class _Entry:
     """Its output if the user names none, apart from the suffix."""
 
 
-def plan_jobs(sources: Sequence[SourceLike], outputs: Outputs) -> Plan:
+def plan_jobs(
+    sources: Sequence[SourceLike], outputs: Outputs, names: str | Sequence[str] | None = None
+) -> Plan:
     """Raises UsageError for a wrong call, and UnmurkError if a lone output is already there."""
-    given = [Source.named(source) for source in sources]
+    given = name_sources(sources, names)
     given = list({_identity(source): source for source in given}.values())
     is_lone = len(given) == 1 and given[0].kind != "folder"
     file, folder = _file_or_folder(outputs.pictures, given[0] if is_lone else None)
@@ -99,6 +93,7 @@ def plan_jobs(sources: Sequence[SourceLike], outputs: Outputs) -> Plan:
             outputs.yolo and outputs.yolo / stem,
             outputs.overwrite,
             reports=bool(outputs.json or outputs.coco),
+            strip=outputs.strip,
         )
         for entry, picture, stem in zip(entries, pictures, stems, strict=True)
     ]
@@ -107,6 +102,10 @@ def plan_jobs(sources: Sequence[SourceLike], outputs: Outputs) -> Plan:
         made = {job.picture for job in plan.jobs}
         plan.jobs = [job for job in plan.jobs if job.source.path not in made]
     _protect_sources(plan.jobs, outputs)
+    if outputs.overwrite:
+        _protect_unread_originals(plan.jobs, given, skipped)
+    if plan.jobs and not is_lone and (skipped or outputs.has_pictures):
+        plan.lock = _run_lock(given, skipped, entries[0])
     if is_lone and (picture := pictures[0]):
         require_new(picture, outputs.overwrite)
     return plan
@@ -122,7 +121,7 @@ def _file_or_folder(
     if output is None:
         return None, None
     text, path = os.fspath(output), Path(output)
-    if is_url(text) or text in ("", "-"):
+    if is_address(text) or text in ("", "-"):
         raise UsageError("the output must be a file or a folder")
     suffix = path.suffix.lower()
     has_slash = text.endswith(("/", os.sep))
@@ -160,10 +159,20 @@ def _entries(
             found = list(formats.walk_media(source.path, skip, lambda e: errors.append(str(e))))
             if not found:
                 errors.append(f"{source.name}: holds no photos or videos")
-            for path, kind in found:
+            if copies := own_copies((path for path, _ in found), tag):
+                count, first = len(copies), min(copies)
+                log.info("results of earlier runs, passed over: %d, such as %s", count, first)
+            for path, kind in (item for item in found if item[0] not in copies):
                 inner = path.relative_to(source.path)
                 key = inner if len(given) == 1 else top / inner
                 yield _Entry(Source(str(path), kind, str(path)), key, beside / inner)
+
+
+def _run_lock(given: list[Source], output_folders: list[Path], first: _Entry) -> Path:
+    """With no output folder named, it lies where the first picture goes."""
+    folder = output_folders[0] if output_folders else first.beside.parent
+    sources = "\0".join(sorted(map(_identity, given)))
+    return folder / f"run of {zlib.crc32(os.fsencode(sources))}"
 
 
 def _top_names(given: list[Source]) -> list[Path]:
@@ -185,9 +194,8 @@ def _top_names(given: list[Source]) -> list[Path]:
 
 
 def _stream_name(source: Source) -> str:
-    """Only the host is used: some cameras take their password in the path."""
-    host = re.split(r"[/?#]", source.name.split("://")[-1])[0]
-    return re.sub(r"\W+", "-", host).strip("-") + time.strftime("-%Y%m%d-%H%M%S.mp4")
+    name = re.sub(r"\W+", "-", source.name).strip("-") or "stream"
+    return name + time.strftime("-%Y%m%d-%H%M%S.mp4")
 
 
 def _output_suffix(entry: _Entry) -> str:
@@ -241,7 +249,15 @@ def _protect_sources(jobs: list[Job], outputs: Outputs) -> None:
             raise UsageError(f"{path}: is named for two different outputs")
 
 
-def map_files(job: Job) -> dict[str, Path]:
-    if job.maps is None or job.source.kind != "photo":
-        return {}
-    return {name: Path(f"{job.maps}-{name}.png") for name in MAP_NAMES}
+def _protect_unread_originals(jobs: list[Job], given: list[Source], skipped: list[Path]) -> None:
+    """An output folder inside a source folder is not read, but may hold originals all the same."""
+    roots = [source.path.resolve() for source in given if source.kind == "folder"]
+    inner = [path for path in skipped if any(path.resolve().is_relative_to(r) for r in roots)]
+    for job in jobs if inner else ():
+        for path in existing_outputs(job):
+            is_picture = path == job.picture or path in map_files(job).values()
+            if is_picture and any(map(path.is_relative_to, inner)) and not read_origin(path):
+                raise UsageError(
+                    f"{path}: lies in a source folder and may be an original, which is never "
+                    "overwritten; delete it, or name another output folder"
+                )

@@ -1,18 +1,18 @@
 """The files that gather the detections of all jobs: JSON lines and COCO JSON."""
 
-import os
-import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import ClassVar, Self, TextIO
+from typing import ClassVar, Self
 
 from unmurk.datasets.label_formats.coco import CocoWriter
 from unmurk.datasets.label_formats.common import read_lines
 from unmurk.detection.detections import Detections
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import require_new, whole_file
+from unmurk.pipeline.line_output import LineOutput
+from unmurk.pipeline.locks import remove_leftovers, reserved
 from unmurk.pipeline.planning import Outputs
 from unmurk.pipeline.results import Record
 
@@ -29,33 +29,39 @@ class CocoResults(CocoWriter):
 
 
 class Reports:
-    """JSON lines are written as they come, beside a marker that says the file is unfinished."""
+    """JSON lines are written as they come. A file that lacks results has a marker beside it."""
 
     def __init__(
-        self, outputs: Outputs, class_names: Sequence[str], *, is_repeatable: bool
+        self,
+        outputs: Outputs,
+        class_names: Sequence[str],
+        stop: threading.Event,
+        *,
+        is_repeatable: bool,
     ) -> None:
-        """Lines from a live source cannot be made again, so a later run must not replace them."""
+        """Results from a live source cannot be made again, so a later run must not replace them."""
         if "-" in (str(outputs.coco), str(outputs.yolo)):
             raise UsageError("only JSON lines can go to standard output: use --json -")
-        path = outputs.json
-        self._is_pipe = bool(path and (path.is_fifo() or path.is_char_device()))
-        self._is_repeatable = is_repeatable and not self._is_pipe
-        self._is_whole, self._is_empty = True, True
+        self.is_whole = True
+        """To be cleared when a source fails."""
+        self._is_repeatable, self._is_empty = is_repeatable, True
         self._outputs, self._class_names = outputs, class_names
         self._coco = CocoResults(class_names)
-        self._lines: TextIO | None = sys.stdout if str(outputs.json) == "-" else None
-        self._path = None if self._lines else outputs.json
-        self._marker = Path(f"{self._path}.unfinished")
-        self._lock = threading.Lock()
+        self._lines = LineOutput(outputs.json, stop) if outputs.json else None
+        self._lines_file = outputs.json if self._lines and self._lines.is_file else None
+        self._lock, self._reservations = threading.Lock(), ExitStack()
 
     def __enter__(self) -> Self:
         outputs = self._outputs
-        may_replace_lines = self._is_pipe or self._marker.exists()
-        for path in (None if may_replace_lines else self._path, outputs.coco):
-            if path:
-                require_new(path, outputs.overwrite)
-        if outputs.yolo:
-            self._list_classes(outputs.yolo / "classes.txt")
+        files = [path for path in (self._lines_file, outputs.coco) if path]
+        remove_leftovers(files)
+        with ExitStack() as reservations:
+            for path in files:
+                reservations.enter_context(reserved(path.resolve(), path))
+                require_new(path, outputs.overwrite or _marker(path).exists())
+            if outputs.yolo:
+                self._list_classes(outputs.yolo / "classes.txt")
+            self._reservations = reservations.pop_all()
         return self
 
     def _list_classes(self, path: Path) -> None:
@@ -72,41 +78,39 @@ class Reports:
         found, width, height = record.detections, record.width, record.height
         assert found is not None
         with self._lock:
-            self._is_empty = False
             if self._outputs.coco:
                 name = f"{key}#{record.index}" if numbered else key
                 self._coco.add(found, file_name=name, width=width, height=height)
-            if self._outputs.json:
-                with self._naming_failures():
-                    print(record.json_line(), file=self._open(), flush=True)
+            try:
+                # Not before the first result, so that a mistyped source costs no earlier file.
+                if self._is_empty and self._lines_file:
+                    self._mark(self._lines_file, is_whole=False)
+                self._is_empty = False
+                if self._lines:
+                    self._lines.write(record.json_line())
+            except BrokenPipeError:
+                raise SystemExit(1) from None  # The reader, such as `head`, has had enough.
+            except OSError as error:
+                path = self._outputs.json
+                raise UnmurkError(f"{path}: cannot write: {error.strerror}") from error
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._path and self._lines:
-            with suppress(OSError):  # Each line was flushed, and any failure reported then.
+        with self._reservations:
+            if self._lines:
                 self._lines.close()
-            if error_type is None and self._is_whole:
-                self._marker.unlink(missing_ok=True)
-        if self._outputs.coco and error_type is None and not self._is_empty:
-            self._coco.write(self._outputs.coco)
+            if error_type or self._is_empty:
+                return
+            if self._outputs.coco:
+                self._coco.write(self._outputs.coco)
+            for path in filter(None, (self._lines_file, self._outputs.coco)):
+                self._mark(path, is_whole=self.is_whole)
 
-    def _open(self) -> TextIO:
-        """Not before the first result, so that a mistyped source costs no earlier file."""
-        if self._lines is None:
-            assert self._path
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            if self._is_repeatable:
-                self._marker.write_text(_UNFINISHED)
-            self._lines = self._path.open("w", encoding="utf-8")
-        return self._lines
+    def _mark(self, path: Path, *, is_whole: bool) -> None:
+        if is_whole or not self._is_repeatable:
+            _marker(path).unlink(missing_ok=True)
+        else:
+            _marker(path).write_text(_UNFINISHED)
 
-    @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would flush again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._open().fileno())
-            raise SystemExit(1) from None
-        except OSError as error:
-            self._is_whole = False
-            raise UnmurkError(f"{self._outputs.json}: cannot write: {error.strerror}") from error
+
+def _marker(path: Path) -> Path:
+    return Path(f"{path}.unfinished")

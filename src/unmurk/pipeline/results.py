@@ -92,6 +92,8 @@ class Outcome:
     """How many outputs were there already, and left as they were."""
     frame_count: int = 0
     is_changed: bool = False
+    is_reencoded: bool = field(default=False, kw_only=True)
+    """A video's picture was encoded again, not copied."""
     conditions: list[str] = field(default_factory=list)
     """Each of dark, hazy, both and fine that occurred."""
     most_seen: dict[str, int] = field(default_factory=dict)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from unmurk.datasets.label_formats import coco
 from unmurk.datasets.labels import UNSPLIT, LabelledSet, is_labelled, list_splits, read_labelled
-from unmurk.errors import UnmurkError, UsageError
+from unmurk.errors import UnmurkError, UsageError, blaming
 from unmurk.files import require_new
 from unmurk.media.arrays import Pixels, colour_of, with_colour
 from unmurk.media.photos import read_photo, write_photo
 from unmurk.pipeline.batch import each_file
+from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import output_format
-from unmurk.pipeline.planning import Job, Outputs, plan_jobs
+from unmurk.pipeline.planning import Outputs, plan_jobs
 
 Degrade = Callable[[Path, Pixels, list[int]], Pixels]
 """Takes a photo's path, its colour [H,W,3] and its seed; gives the same shape and dtype."""
@@ -90,10 +91,12 @@ class Synthesis:
         source, seed = job.source.path, [self.seed, zlib.crc32(os.fsencode(job.key))]
         try:
             require_new(job.picture, self.overwrite)
-            photo = read_photo(source)
-            for index, page in enumerate(photo.pages):
-                photo.pages[index] = with_colour(page, self.degrade(source, colour_of(page), seed))
-            write_photo(job.picture, photo, format=output_format(source, job.picture, photo))
+            with blaming(job.source.name):
+                photo = read_photo(source)
+                for index, page in enumerate(photo.pages):
+                    degraded = self.degrade(source, colour_of(page), seed)
+                    photo.pages[index] = with_colour(page, degraded)
+                write_photo(job.picture, photo, format=output_format(source, job.picture, photo))
         except UnmurkError as error:
             log.error("%s", error)
             return None

@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from unmurk.detection.detector import Detector
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media import formats
-from unmurk.pipeline.planning import Job
+from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.results import Models
 from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Restorer

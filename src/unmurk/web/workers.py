@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from fastapi import HTTPException, Request
 
 from unmurk.errors import UnmurkError
+from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import Hooks, run_job
-from unmurk.pipeline.planning import Job
 from unmurk.pipeline.results import Models, Outcome
 from unmurk.runtime.overlap import photos_at_once
 from unmurk.runtime.threads import at_most_threads, core_count
