@@ -1,3 +1,4 @@
+import copy
 import csv
 
 import numpy as np
@@ -7,13 +8,19 @@ from PIL import Image
 
 import unmurk
 from unmurk.cli.main import run
+from unmurk.datasets.labels import read_labelled
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.evaluation.detection_report import evaluate, scoring_detector
 from unmurk.networks.storage import load_network
+from unmurk.training.detect.appearance import degrade
 from unmurk.training.detect.mosaic import draw_layout, paint, place_objects
+from unmurk.training.detect.pseudo_labels import fill_set
 from unmurk.training.detect.recipe import DetectRecipe
 from unmurk.training.detect.start import starting_network
 from unmurk.training.detect.task import DetectTask
 from unmurk.training.launch import train
+from unmurk.training.random_generator import TorchGenerator
+from unmurk.training.stepper import Stepper
 
 CPU = torch.device("cpu")
 SMALL = {"scale": "t", "size": 64, "crop": 64, "batch_size": 4}
@@ -102,6 +109,99 @@ def test_boxes_follow_their_pixels_through_zoom_flip_and_mosaic(data, seed):
             if is_real or is_ignored:
                 unexplained[class_id, top:bottom, left:right] = False
         assert not unexplained.any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_boxes_stay_on_their_objects_through_rotation(data, seed):
+    torch.manual_seed(seed)
+    turns = {"rotation": 0.5, "quarter_turn": 0.5, "tilt": 30, "mosaic": 0.5}
+    recipe = DetectRecipe(**SMALL | turns | {"crop": 128, "batch_size": 16})
+    task = DetectTask(recipe, [data], CPU)
+    task.bank.prepare(0)
+    layout = draw_layout(task.bank, task.rng, recipe, torch.zeros(()))
+    pictures = paint(task.bank["pixels"], task.bank["size"], layout, 128)
+    covered = torch.zeros_like(pictures, dtype=torch.bool)
+    for number, columns in enumerate(zip(*place_objects(task.bank, layout), strict=True)):
+        for box, class_id, is_real, is_ignored in zip(*columns, strict=True):
+            left, top, right, bottom = box.round().int().tolist()
+            inside = number, class_id, slice(top, bottom), slice(left, right)
+            covered[inside] |= is_real | is_ignored
+            assert not is_real or (pictures[inside] > 0.9).float().mean() > 0.2
+    assert (layout.angle != 0).sum() > 4
+    assert covered[pictures > 0.9].float().mean() > 0.95
+
+
+def test_only_grey_pictures_are_inverted():
+    picture = torch.full((2, 3, 8, 8), 0.2)
+    is_grey = torch.tensor([True, False]).view(2, 1, 1, 1)
+    recipe = DetectRecipe(inversion=1)
+    degraded = degrade(picture, picture[:, :1], is_grey, is_grey, TorchGenerator(CPU), recipe)
+    torch.testing.assert_close(degraded.mean((1, 2, 3)), torch.tensor([0.8, 0.2]))
+
+
+def test_sets_can_be_repeated_and_rare_classes_are_background(data, tmp_path):
+    other = write_set(tmp_path, names=("Green", "blue"))
+    recipe = DetectRecipe(**SMALL, repeats=(1, 3), rare_classes=("blue",), validation_photos=2)
+    sets = DetectTask(recipe, [data, other], CPU).sets
+    assert len(sets) == 16 and {len(part.photos) for part in sets.validation.values()} == {2}
+    assert sets.load(0)["is_labelled"].all() and not sets.load(4)["is_labelled"][0]
+    with pytest.raises(UsageError, match="repeats needs a number"):
+        DetectTask(recipe, [data], CPU)
+
+
+def test_adding_a_class_keeps_the_others(data, overfitted, tmp_path):
+    """The new set shows red and green things too, but labels only the green ones, by a new name."""
+    folder = write_set(tmp_path / "new", names=("lime",))
+    for labels in folder.glob("labels/*/*"):
+        row = labels.read_text()
+        labels.write_text("0" + row[1:] if row.startswith("1") else "")
+    changes = SMALL | STILL | {"epochs": 60, "learning_rate": 3e-3, "validations": 1}
+    changes |= {"start_from": str(overfitted[0] / "model.onnx"), "keep_classes": True}
+    changes |= {"auxiliary_weight": 0, "average": 0, "half": False}
+    train("detect", [folder], tmp_path / "run", changes=changes, device="cpu")
+    detector = scoring_detector(tmp_path / "run/model.onnx", size=64, restore="off")
+    assert detector.class_names == ("red", "green", "lime")
+    assert evaluate(detector, read_labelled(data)).overall.map50 > 0.9
+    assert evaluate(detector, read_labelled(folder)).overall.map50 > 0.9
+
+
+def test_frozen_layers_keep_their_weights_and_statistics(data, overfitted):
+    recipe = DetectRecipe(**SMALL, start_from=str(overfitted[0] / "model.onnx"), freeze="backbone")
+    task = DetectTask(recipe, [data], CPU).train()
+    before = copy.deepcopy(task.network.state_dict())
+    Stepper(task).step(0, 0.5)
+    after = task.network.state_dict()
+    changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
+    assert changed == {"top_down", "bottom_up", "head"}
+
+
+def test_the_plain_network_learns_from_a_detector_and_can_be_tuned_again(
+    data, overfitted, tmp_path
+):
+    changes = SMALL | STILL | {"epochs": 60, "learning_rate": 3e-3, "validations": 1}
+    changes |= {"architecture": "repyolo", "teacher": str(overfitted[0] / "model.onnx")}
+    changes |= {"auxiliary_weight": 0, "average": 0, "optimizer": "adam"}
+    assert train("detect", [data], tmp_path, changes=changes, device="cpu")["score/mAP50"] > 0.9
+    detector = scoring_detector(tmp_path / "model.onnx", size=64, restore="off")
+    assert evaluate(detector, read_labelled(data)).overall.map50 > 0.9
+    earlier = load_network(tmp_path / "model.onnx")
+    network = starting_network(DetectRecipe(), ["green"], earlier).eval()
+    image = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(network(image)[:, 4], earlier(image)[:, 5])
+
+
+def test_label_fills_in_what_a_set_left_out(overfitted, tmp_path, capsys):
+    folder = write_set(tmp_path / "gaps")
+    (folder / "labels/train/1.txt").write_text("")
+    (folder / "labels/val/1.txt").write_text("")
+    detector = unmurk.Detector(overfitted[0] / "model.onnx", size=64, restore="off")
+    assert fill_set(folder, tmp_path / "filled", detector, sure=0.3) == (1, 0)
+    filled = read_labelled(tmp_path / "filled", "train")
+    assert [photo.class_id.tolist() for photo in filled.photos] == [[0], [1], [0], [1]]
+    assert len(read_labelled(tmp_path / "filled", "val").photos[1].xyxy) == 0
+    assert run(["label", str(folder), "-o", str(tmp_path / "filled")]) != 0
+    assert run(["label", str(folder / "images/val"), "-o", str(tmp_path / "bare")]) == 0
+    assert "person" in read_labelled(tmp_path / "bare", "train").class_names
 
 
 def test_sets_join_by_class_name_and_remember_what_each_labelled(data, tmp_path):

@@ -33,6 +33,7 @@ def command(
     ] = None,
     iou: Annotated[float, typer.Option(help="The overlap at which NMS drops a box.")] = 0.7,
     size: Annotated[int, typer.Option(help="The long side that the detector sees.")] = 640,
+    tile: Annotated[bool, typer.Option("--tile", help="Also look at overlapping tiles.")] = False,
     arithmetic: Annotated[
         Literal["fastest", "bf16", "f32"], typer.Option(help="Fastest is int8, once calibrated.")
     ] = "fastest",
@@ -61,14 +62,14 @@ def command(
     labelled = read_labelled(data, split)
     device = device_for_work(device, len(labelled.photos))
     detector = report.scoring_detector(
-        model, iou=iou, size=size, restore=restore, device=device, arithmetic=arithmetic
+        model, iou=iou, size=size, restore=restore, device=device, arithmetic=arithmetic, tile=tile
     )
     scores = report.evaluate(detector, labelled, classes, lambda p: with_progress(p, "Detecting"))
     if scores.unknown_classes:
         log.warning(
             "%s does not know, so is not scored on: %s", model, ", ".join(scores.unknown_classes)
         )
-    settings = {"data": str(data), "model": model, "restore": restore, "size": size}
+    settings = {"data": str(data), "model": model, "restore": restore, "size": size, "tile": tile}
     score_file.write("detect", settings | report.as_record(scores))
     if not score_file.takes_stdout:
         print_table(report.as_rows(scores), numeric=range(1, 10))

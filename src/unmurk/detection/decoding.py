@@ -62,7 +62,7 @@ def select(found: Detections, selection: Selection) -> Detections:
     keep = (found.confidence >= selection.conf) & _has_area(found.xyxy)
     if selection.wanted is not None:
         keep &= np.isin(found.class_id, selection.wanted)
-    return _most_confident(found[keep])
+    return most_confident(found[keep])
 
 
 def _suppress(found: Detections, iou: float) -> Detections:
@@ -74,12 +74,12 @@ def _suppress(found: Detections, iou: float) -> Detections:
         rows = np.flatnonzero(found.class_id == class_id)
         kept = cv2.dnn.NMSBoxes(xywh[rows].tolist(), found.confidence[rows].tolist(), 0.0, iou)
         keep[rows[list(kept)]] = True
-    return _most_confident(found[keep])
+    return most_confident(found[keep])
 
 
 def _has_area(xyxy: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.asarray((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
 
 
-def _most_confident(found: Detections) -> Detections:
-    return found[np.argsort(-found.confidence, kind="stable")[:MAX_DETECTIONS]]
+def most_confident(found: Detections, limit: int = MAX_DETECTIONS) -> Detections:
+    return found[np.argsort(-found.confidence, kind="stable")[:limit]]

@@ -12,6 +12,7 @@ from unmurk.detection.decoding import Selection
 from unmurk.detection.detections import Detections
 from unmurk.detection.hub_model import HubModel
 from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
+from unmurk.detection.tiling import find_in_tiles, tiled_placement
 from unmurk.detection.yolo_file import YoloFile
 from unmurk.errors import UsageError
 from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
@@ -55,7 +56,8 @@ class Detector:
     `model` is a built-in name, an ONNX file or `hf:NAME`. Objects less sure than `conf` are
     dropped, as are boxes that overlap a surer one of their class by more than `iou`. Pictures are
     scaled to `size` pixels on their long side, unless the model's file fixes its own size.
-    `every_class` lets one box stand for several classes, as mAP is usually measured.
+    `every_class` lets one box stand for several classes, as mAP is usually measured. With `tile`,
+    it also looks at overlapping tiles of `size` pixels, which finds smaller objects, more slowly.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Detector:
         device: Device = "cpu",
         arithmetic: Arithmetic = "fastest",
         every_class: bool = False,
+        tile: bool = False,
     ) -> None:
         for name, value, low, high in (
             ("conf", conf, 0, 1),
@@ -91,6 +94,7 @@ class Detector:
             name for index, name in enumerate(self.class_names) if wanted is None or index in wanted
         )
         """The names of the classes that it reports."""
+        self._tile = max(self._model.place(1, 1).canvas) if tile else 0
         self._selection = Selection(conf, iou, wanted, every_class)
         self.restorer = None if restore == "off" else Restorer(restore, device=device)
         """Makes the picture to draw boxes on."""
@@ -101,14 +105,14 @@ class Detector:
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height that a picture of this size is scaled to."""
-        return self._model.place(width, height).scaled
+        return self._place(width, height).scaled
 
     def prepare(self, rgb: Rgb8, source_size: tuple[int, int] | None = None) -> Prepared:
         """The first half of a call, which a pipeline can run beside the second.
 
         With `source_size`, `rgb` is a scaled copy of a picture of that width and height.
         """
-        placement = self._model.place(*(source_size or (rgb.shape[1], rgb.shape[0])))
+        placement = self._place(*(source_size or (rgb.shape[1], rgb.shape[0])))
         scaled = resize(rgb, placement.scaled)
         if self.restorer and self.restorer.mode != "auto":
             scaled = self.restorer.restore_frame(scaled)
@@ -118,7 +122,20 @@ class Detector:
         return Prepared(scaled, placement)
 
     def finish(self, prepared: Prepared) -> Detections:
-        return self._model.find(prepared.scaled, prepared.placement, self._selection)
+        """The second half of a call: the objects, in the source's pixels."""
+        if not self._tile:
+            return self._model.find(prepared.scaled, prepared.placement, self._selection)
+        found = find_in_tiles(prepared.scaled, self._tile, self._find_in_view)
+        return replace(found, xyxy=prepared.placement.to_source(found.xyxy))
+
+    def _place(self, width: int, height: int) -> Placement:
+        if self._tile:
+            return tiled_placement(width, height, self._tile)
+        return self._model.place(width, height)
+
+    def _find_in_view(self, rgb: Rgb8) -> Detections:
+        placement = self._model.place(rgb.shape[1], rgb.shape[0])
+        return self._model.find(resize(rgb, placement.scaled), placement, self._selection)
 
 
 def detect(
@@ -131,13 +148,21 @@ def detect(
     size: int = 640,
     classes: str | Iterable[str] | None = None,
     device: Device = "cpu",
+    tile: bool = False,
 ) -> Detections:
     """The objects in an RGB array, a PIL image or a photo's path. Models stay loaded.
 
     Boxes are in the pixels of the upright picture. See `Detector` for the options.
     """
     return Detector(
-        model, conf=conf, iou=iou, size=size, classes=classes, restore=restore, device=device
+        model,
+        conf=conf,
+        iou=iou,
+        size=size,
+        classes=classes,
+        restore=restore,
+        device=device,
+        tile=tile,
     )(image)
 
 

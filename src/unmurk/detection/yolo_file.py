@@ -18,7 +18,7 @@ from unmurk.runtime.checkpoints import CONVERTED
 from unmurk.runtime.model_file import read_info, read_model
 from unmurk.runtime.wide import Arithmetic, WideNetwork
 
-_CAMERA_SHAPES = ((16, 9), (4, 3))
+_USUAL_SHAPES = ((16, 9), (4, 3), (1, 1))  # Cameras, and tiles.
 _FLOAT16 = 10  # in onnx.proto
 # LibreYOLO's other families scale their input or lay out their output in other ways.
 _LIBREYOLO_FAMILIES = ("yolo9", "yolo9_p2", "yolo9_e2e", "LIBREYOLO9")
@@ -44,7 +44,7 @@ class YoloFile:
         self.class_names, self.device = self._interface.class_names, device
         self.knows_haze = self._interface.knows_haze
         self._room = self._interface.canvas or size
-        self._usual_canvases = {self.place(*shape).canvas for shape in _CAMERA_SHAPES}
+        self._usual_canvases = {self.place(*shape).canvas for shape in _USUAL_SHAPES}
         self._network: Callable[..., NDArray[np.float32]]
         if device == "cpu":
             self._network = WideNetwork(path, arithmetic, self._interface.input_type)
