@@ -146,7 +146,7 @@ def test_sets_can_be_repeated_and_rare_classes_are_background(data, tmp_path):
     assert len(sets) == 16 and {len(part.photos) for part in sets.validation.values()} == {2}
     assert sets.load(0)["is_labelled"].all() and not sets.load(4)["is_labelled"][0]
     with pytest.raises(UsageError, match="repeats needs a number"):
-        DetectTask(recipe, [data], CPU)
+        DetectTask(recipe, [data, other, data], CPU)
 
 
 def test_adding_a_class_keeps_the_others(data, overfitted, tmp_path):
