@@ -29,7 +29,7 @@ from PIL import Image
 
 import unmurk
 from unmurk.media.photos import list_photos, read_rgb
-from unmurk.media.video_writing import H264_OPTIONS
+from unmurk.media.video_encoding import H264_OPTIONS
 from unmurk.runtime.threads import core_count
 
 UNMURK = [sys.executable, "-m", "unmurk"]

@@ -46,10 +46,12 @@ def make_video():
     def make(
         path, pictures, *, rate=25, stamps=None, codec="libx264", pix_fmt="yuv420p", tags=None,
         turn=None, sound=None, subtitles=None, options=None, container_options=None,
+        metadata=None,
     ):  # fmt: skip
-        """`stamps` are in milliseconds; `tags` are set on the stream."""
+        """`stamps` are in milliseconds; `tags` are set on the encoder, `metadata` on the file."""
         tags, unit = tags or {}, Fraction(1, 1000) if stamps else 1 / Fraction(rate)
         with av.open(path, "w", container_options=container_options or {}) as file:
+            file.metadata.update(metadata or {})
             quality = {"crf": "8", "preset": "veryfast"} if codec == "libx264" else {}
             video = file.add_stream(codec, rate, quality | (options or {}), time_base=unit)
             encoder = video.codec_context

@@ -108,7 +108,7 @@ def test_subtitles_are_copied_or_converted(unmurk, make_video, output):
 def test_phone_video_comes_upright(unmurk, make_video, read_video, scenes, degrees, mirrored):
     make_video("a.mp4", [scenes.day] * 2, turn=(degrees, mirrored))
     upright = np.rot90(scenes.day, degrees // 90)[:, :: -1 if mirrored else 1]
-    assert unmurk("restore", "a.mp4", "-o", "b.mp4").status == 0
+    assert unmurk("restore", "a.mp4", "-o", "b.mp4", "--strength", 0).status == 0
     result = read_video("b.mp4")
     assert result.first.rotation == 0
     assert np.abs(result.pictures[0] - upright.astype(int)).mean() < 8

@@ -13,14 +13,14 @@ from unmurk.runtime.fused.engine import convert
 from unmurk.runtime.fused.formats import Coding, Format, Picture, Yuv
 
 # Matrices, as FFmpeg numbers them (ITU-T H.273), and their weights of red and blue.
-BT709, BT601, BT2020 = 1, 6, 9
-_UNSTATED = (0, 2, 3)
+BT709, BT601, BT2020, IPT = 1, 6, 9, 15
+UNSTATED_MATRICES = (0, 2, 3)
 _WEIGHTS = {BT709: (0.2126, 0.0722), 5: (0.299, 0.114), BT601: (0.299, 0.114)}
 _WEIGHTS[BT2020] = (0.2627, 0.0593)
 UNSUPPORTED_MATRICES = {
     **dict.fromkeys((8, 16, 17), "YCgCo"),
     **dict.fromkeys((10, 13), "constant-luminance"),
-    **{11: "SMPTE 2085", 12: "chromaticity-derived", 14: "ICtCp", 15: "IPT"},
+    **{11: "SMPTE 2085", 12: "chromaticity-derived", 14: "ICtCp", IPT: "IPT"},
 }
 HDR_CURVES = {int(ColorTrc.SMPTE2084): "PQ", int(ColorTrc.ARIB_STD_B67): "HLG"}
 _EXACT = Sampling.ACCURATE_RND | Sampling.FULL_CHR_H_INT
@@ -39,9 +39,9 @@ _scalers = _Scalers()
 def settle_colour_tags(frame: av.VideoFrame) -> None:
     """Fill in a missing matrix and range as players do: BT.709 for HD, BT.601 below it."""
     name = frame.format.name
-    if frame.colorspace in _UNSTATED or frame.format.is_rgb:
+    if frame.colorspace in UNSTATED_MATRICES or frame.format.is_rgb:
         is_hd = frame.width >= 1280 or frame.height > 576
-        frame.colorspace = BT709 if is_hd and not name.startswith("yuvj") else BT601
+        frame.colorspace = BT709 if is_hd else BT601  # JPEG's decoder states its own.
     if frame.color_range == ColorRange.UNSPECIFIED:
         is_full = frame.format.is_rgb or name.startswith(("yuvj", "gray", "pal"))
         frame.color_range = ColorRange.JPEG if is_full else ColorRange.MPEG

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
 
 import av
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from unmurk.errors import UnmurkError
 from unmurk.media import colour
 from unmurk.media.arrays import Pixels, turn_upright
+from unmurk.media.video_clock import Packet
 from unmurk.runtime.fused.formats import Format, Picture, Yuv
 
 MAX_FRAME_PIXELS = 8192 * 8192
@@ -25,7 +25,7 @@ class Frame:
     picture: av.VideoFrame
     orientation: int = 1
     """How `picture` is stored, as EXIF numbers it."""
-    packets: list["av.Packet[Any]"] = field(default_factory=list)
+    packets: list[Packet] = field(default_factory=list)
     """The sound and subtitles that came with it."""
 
     @property
@@ -71,6 +71,22 @@ def check_picture(picture: av.VideoFrame, name: str) -> None:
         matrix = colour.UNSUPPORTED_MATRICES[picture.colorspace]
         raise UnmurkError(f"{name}: video in the {matrix} colour space is not supported")
     colour.settle_colour_tags(picture)
+
+
+def refuse_dolby_vision_5(picture: av.VideoFrame, stream: av.VideoStream, name: str) -> None:
+    """Refuse the profile that has no ordinary picture beneath, and would come out purple and green.
+
+    The other profiles state the colour matrix of their base layer.
+    """
+    decoder = stream.codec_context
+    is_dolby_vision = (
+        picture.side_data.get("DOVI_RPU_BUFFER") is not None
+        or picture.side_data.get("DOVI_METADATA") is not None
+        or "dovi_conf" in getattr(decoder, "coded_side_data", ())  # Since PyAV 19.
+        or (decoder.name in ("hevc", "libdav1d") and decoder.codec_tag in ("dvh1", "dvhe", "dav1"))
+    )
+    if is_dolby_vision and picture.colorspace in (*colour.UNSTATED_MATRICES, colour.IPT):
+        raise UnmurkError(f"{name}: Dolby Vision profile 5 (the IPT colour space) is not supported")
 
 
 def stored_orientation(picture: av.VideoFrame) -> int:

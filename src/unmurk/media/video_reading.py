@@ -1,5 +1,6 @@
 """Reading every frame of a video, each with its own time."""
 
+import copy
 import logging
 from collections.abc import Iterator
 from fractions import Fraction
@@ -10,41 +11,41 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from unmurk.concurrency.cpu_quota import cpu_quota
 from unmurk.errors import UnmurkError
 from unmurk.media.formats import first_bytes
-from unmurk.media.frames import MAX_FRAME_PIXELS, Frame, check_picture, stored_orientation
+from unmurk.media.frames import (
+    MAX_FRAME_PIXELS,
+    Frame,
+    check_picture,
+    refuse_dolby_vision_5,
+    stored_orientation,
+)
+from unmurk.media.video_clock import Clock, Packet
+from unmurk.media.video_deinterlacing import deinterlace
+from unmurk.runtime.threads import core_count
 
 # Tags need not be UTF-8. PyAV 19 passes such bytes through; 18, the last for Python 3.11, if asked.
 ANY_TAG_ENCODING: dict[str, Any] = (
     {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 )
+# A playlist in disguise must not send FFmpeg to the network.
+_LOCAL_ONLY = {"protocol_whitelist": "file"}
+# Looks through a whole MPEG stream for tracks, holding none of it in memory.
+_PROBE_ALL = {
+    "probesize": str(2**60),
+    "analyzeduration": str(2**60),
+    "scan_all_pmts": "1",
+    "fflags": "+nobuffer",
+}
+_MPEG_STREAMS = ("mpegts", "mpeg")
+_STREAMING_FORMATS = (*_MPEG_STREAMS, "flv", "live_flv", "dhav", "hls", "ogg")
 
 log = logging.getLogger("unmurk")
 
 
 class DamagedVideoError(UnmurkError):
     """Raised after the last frame that could be read."""
-
-
-class Timeline:
-    """Keeps one stream's times rising, also where they are missing or where clips were joined."""
-
-    def __init__(self, start: Fraction, tick: Fraction) -> None:
-        self._shift, self._tick = -start, tick
-        self._last: Fraction | None = None
-
-    def place(self, time: Fraction | None, step: Fraction) -> Fraction:
-        """The time for an item that claims `time`, and should come `step` after the last."""
-        expected = Fraction(0) if self._last is None else self._last + step
-        placed = expected if time is None else time + self._shift
-        if self._last is not None and placed <= self._last:
-            if self._last - placed > max(2 * step, Fraction(1, 10)):
-                self._shift += expected - placed
-                placed = expected
-            else:
-                placed = self._last + self._tick
-        self._last = placed
-        return placed
 
 
 def open_container(address: str, name: str, **options: Any) -> InputContainer:
@@ -73,7 +74,13 @@ def main_video_stream(container: InputContainer, name: str) -> av.VideoStream:
     if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
         raise UnmurkError(f"{name}: its frames are larger than the limit of 8192×8192 pixels")
     stream.codec_context.options = {"max_pixels": str(2 * MAX_FRAME_PIXELS)}
+    stream.codec_context.thread_count = codec_threads()
     return stream
+
+
+def codec_threads() -> int:
+    """The `thread_count` for a codec: 0 leaves it to FFmpeg, which knows nothing of CPU quotas."""
+    return 0 if cpu_quota() is None else core_count()
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
@@ -82,68 +89,115 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
 
 
 class VideoReader:
-    """Iterate it once for the frames. `tracks` are the streams whose packets come with them."""
+    """A video that has an end. Iterate it once for the frames, or take its `packets` once."""
 
     is_live = False
 
-    def __init__(self, container: InputContainer, name: str) -> None:
-        self.container, self.name = container, name
-        try:
-            self.stream = main_video_stream(container, name)
-        except UnmurkError:
-            container.close()
-            raise
-        self.stream.codec_context.thread_type = "AUTO"
+    def __init__(self, container: InputContainer, name: str, path: Path | None = None) -> None:
+        self.name, self.path = name, path
+        self._use(container)
         self.rate = frame_rate(self.stream)
         self.time_base = Fraction(self.stream.time_base or 1 / self.rate)
         self.aspect = Fraction(self.stream.sample_aspect_ratio or 1)
-        self.start = Fraction(max(container.start_time or 0, 0), av.time_base)
         self.frame_count = self.stream.frames or round(self._stated_duration() * self.rate) or None
-        self.tracks = [*container.streams.audio, *container.streams.subtitles]
-        self._packets: list[av.Packet[Any]] = []
+        self.is_streaming_format = container.format.name in _STREAMING_FORMATS
+        """Whether the clock may jump, and a track may change its format midway."""
+        self.is_interlaced = False
+        """Whether any frame decoded so far was."""
+        start = container.start_time or 0  # Negative in an MPEG stream that is about to wrap.
+        self._start = Fraction(start if self.is_streaming_format else max(start, 0), av.time_base)
+        self._options = _LOCAL_ONLY
+        self._side_packets: list[Packet] = []
         self._faults: list[str] = []
+        self._end_reached = Fraction(0)
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
         if not first_bytes(path):
             raise UnmurkError(f"{path}: the file is empty")
-        # A playlist in disguise must not send FFmpeg to the network.
-        local_only = {"protocol_whitelist": "file"}
-        return cls(open_container(f"file:{path}", str(path), options=local_only), str(path))
+        container = open_container(f"file:{path}", str(path), options=_LOCAL_ONLY)
+        return cls(container, str(path), path if path.is_file() else None)
+
+    def _use(self, container: InputContainer) -> None:
+        try:
+            self.stream = main_video_stream(container, self.name)
+        except UnmurkError:
+            container.close()
+            raise
+        self.container, self.has_sound = container, bool(container.streams.audio)
+        self.stream.codec_context.thread_type = "AUTO"
+
+    def reopen(self) -> Self:
+        """A second reader of the same `path`, from its start, with the same tracks and times."""
+        twin = copy.copy(self)
+        twin._side_packets, twin._faults = [], []
+        twin._use(open_container(f"file:{self.path}", self.name, options=self._options))
+        return twin
+
+    def find_late_tracks(self) -> None:
+        """Look through an MPEG stream, which has no list of its tracks. Call it before reading."""
+        if not (self.path and self.container.format.name in _MPEG_STREAMS):
+            return
+        options = _LOCAL_ONLY | _PROBE_ALL
+        probed = open_container(f"file:{self.path}", self.name, options=options)
+        if _known_tracks(probed) > _known_tracks(self.container):
+            self.container.close()
+            self._options = options
+            self._use(probed)
+        else:
+            probed.close()
 
     def close(self) -> None:
         self.container.close()
 
+    def packets(self) -> Iterator[Packet]:
+        """The packets of the picture, sound, subtitles and cover, all on one clock."""
+        may_jump = self.is_streaming_format
+        clock = Clock(self.stream.index, self._start, 1 / self.rate, may_jump=may_jump)
+        return clock.restamp(self._demux())
+
     def __iter__(self) -> Iterator[Frame]:
-        timeline = Timeline(self.start, self.time_base)
-        # AVI stores no display times; what FFmpeg guesses for them is out of order.
-        uses_dts = self.container.format.name == "avi"
         held: Frame | None = None
         orientation = patched = 0
-        for index, picture in enumerate(self._progressive(self._decode())):
+        for index, (picture, time, duration) in enumerate(self._timed_pictures()):
+            if index == 0:
+                refuse_dolby_vision_5(picture, self.stream, self.name)
             check_picture(picture, self.name)
             if picture.side_data.get("DISPLAYMATRIX") is not None or not orientation:
                 orientation = stored_orientation(picture)
             patched += picture.is_corrupt
-            unit = picture.time_base or self.time_base
-            stamp = None if uses_dts and index == 0 else picture.dts if uses_dts else picture.pts
-            if uses_dts and index == 0:
-                timeline = Timeline((picture.dts or 0) * unit, self.time_base)
-            duration = (0 if uses_dts else picture.duration or 0) * unit or 1 / self.rate
-            time = timeline.place(None if stamp is None else stamp * unit, duration)
             if held:  # One frame is held back, so that the last can carry the last of the sound.
                 held.duration = time - held.time
                 yield held
-            held = Frame(index, time, duration, picture, orientation, self._packets)
-            self._packets = []
+            held = Frame(index, time, duration, picture, orientation, self._side_packets)
+            self._side_packets = []
         if held is None:
             raise UnmurkError(f"{self.name}: damaged: no frame can be decoded")
-        held.packets += self._packets
+        held.packets += self._side_packets
         yield held
         if self._faults:
             raise DamagedVideoError(f"{self.name}: {self._faults[-1]}")
         if patched:
             log.warning("%s: %d damaged frames were patched up while decoding", self.name, patched)
+
+    def _timed_pictures(self) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
+        """Each picture with its time and duration. Times rise, also where they are missing."""
+        # AVI stores no display times; what FFmpeg guesses for them is out of order.
+        uses_dts = self.container.format.name == "avi"
+        origin = Fraction(0)
+        last: Fraction | None = None
+        for picture in deinterlace(self._decode(), self.time_base):
+            unit = Fraction(picture.time_base or self.time_base)
+            stamp = picture.dts if uses_dts else picture.pts
+            if uses_dts and last is None:
+                origin = (stamp or 0) * unit
+            duration = (0 if uses_dts else picture.duration or 0) * unit or 1 / self.rate
+            if stamp is None:
+                time = Fraction(0) if last is None else last + duration
+            else:
+                time = stamp * unit - origin
+            last = time if last is None or time > last else last + self.time_base
+            yield picture, last, duration
 
     def _stated_duration(self) -> Fraction:
         if self.container.format.name == "avi":  # FFmpeg shrinks it to fit a truncated file.
@@ -151,71 +205,63 @@ class VideoReader:
         return Fraction(self.container.duration or 0, av.time_base)
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        has_begun, reached, is_cut = False, Fraction(0), False
-        for packet in self._demux():
-            if packet.size and (stamp := packet.dts if packet.pts is None else packet.pts):
-                reached = max(reached, (stamp + (packet.duration or 0)) * packet.time_base)
+        has_begun, reached, is_cut = False, 0.0, False
+        for packet in self.packets():
             if packet.stream_index != self.stream.index:
-                if packet.stream in self.tracks:
-                    self._packets.append(packet)
+                self._side_packets.append(packet)
                 continue
+            reached = max(reached, float(_end_of(packet)))
             is_cut = packet.is_corrupt
             try:
                 pictures = self.stream.decode(packet)
             except av.FFmpegError:
                 if has_begun:  # A recording may well begin between two key frames.
-                    self._faults[:] = [f"damaged near {float(reached - self.start):.1f} s"]
+                    self._faults[:] = [f"damaged near {reached:.1f} s"]
                 continue
             has_begun |= bool(pictures)
-            yield from pictures
+            yield from self._inspected(pictures)
         try:
-            yield from self.stream.decode(None)
+            yield from self._inspected(self.stream.decode(None))
         except av.FFmpegError:
             is_cut = True
-        if is_cut or self._ends_early(reached):
-            self._faults.append(f"cut short after {float(reached - self.start):.1f} s")
+        if is_cut or self._ends_early():
+            self._faults.append(f"cut short after {reached:.1f} s")
 
-    def _demux(self) -> Iterator["av.Packet[Any]"]:
+    def _inspected(self, pictures: list[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        for picture in pictures:
+            self.is_interlaced |= picture.interlaced_frame
+            yield picture
+
+    def _demux(self) -> Iterator[Packet]:
+        streams = self.container.streams
+        covers = [s for s in streams.video if s.disposition & Disposition.attached_pic]
+        wanted = {s.index for s in (self.stream, *streams.audio, *streams.subtitles, *covers)}
         try:
             for packet in self.container.demux():
                 if packet.size:
-                    yield packet
+                    self._end_reached = max(self._end_reached, _end_of(packet))
+                    if packet.stream_index in wanted:
+                        yield packet
         except av.FFmpegError as error:
             self._faults.append(describe(error))
+        except IndexError:
+            pass  # PyAV 18, after the last packet, if a track began midway.
 
-    def _ends_early(self, reached: Fraction) -> bool:
+    def _ends_early(self) -> bool:
         name, size = self.container.format.name, self.container.size
         if "mp4" in name and size and len(index := self.stream.index_entries):
             return bool(index[len(index) - 1].pos + index[len(index) - 1].size > size > 0)
         # Other containers state no length, and FFmpeg's estimate of it proves nothing.
         is_stated = name in ("avi", "flv", "asf") or "matroska" in name
-        return is_stated and reached < self._stated_duration() - max(Fraction(1, 2), 3 / self.rate)
-
-    def _progressive(self, pictures: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-        """Deinterlace from the first interlaced frame on, keeping the frame rate."""
-        graph = None
-        for picture in pictures:
-            if graph is None and not picture.interlaced_frame:
-                yield picture
-                continue
-            if graph is None:
-                log.info("%s: interlaced; the fields are merged into whole frames", self.name)
-                graph = av.filter.Graph()
-                graph.link_nodes(
-                    graph.add_buffer(template=self.stream, time_base=self.time_base),
-                    graph.add("bwdif", "mode=send_frame:deint=interlaced"),
-                    graph.add("buffersink"),
-                ).configure()
-            graph.vpush(picture)
-            yield from _drain(graph)
-        if graph:
-            graph.vpush(None)
-            yield from _drain(graph)
+        slack = max(Fraction(1, 2), 3 / self.rate)
+        return is_stated and self._end_reached < self._stated_duration() - slack
 
 
-def _drain(graph: av.filter.Graph) -> Iterator[av.VideoFrame]:
-    while True:
-        try:
-            yield graph.vpull()
-        except (av.BlockingIOError, av.EOFError):
-            return
+def _known_tracks(container: InputContainer) -> int:
+    unheard = [s for s in container.streams.audio if not (s.codec_context and s.codec_context.rate)]
+    return len(container.streams) - len(unheard)
+
+
+def _end_of(packet: Packet) -> Fraction:
+    stamp = packet.dts if packet.pts is None else packet.pts
+    return ((stamp or 0) + (packet.duration or 0)) * Fraction(packet.time_base)

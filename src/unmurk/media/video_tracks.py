@@ -1,14 +1,19 @@
-"""Carrying a video's sound and subtitles into a new file."""
+"""Carrying a video's sound, subtitles and cover into a new file."""
 
+import io
 import logging
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import Any
 
 import av
 from av.container import OutputContainer
-from av.stream import Disposition, Stream
+from av.stream import AttachmentStream, Disposition, Stream
+from av.subtitles.stream import SubtitleStream
 
-from unmurk.media.video_reading import Timeline, VideoReader
+from unmurk.media.video_clock import Packet
+from unmurk.media.video_metadata import holds_cover, lasting_tags
+from unmurk.media.video_reading import VideoReader
+from unmurk.media.video_sound import SoundConverter, steady_sound_tracks
 
 # MP4 could hold more, such as PCM and DTS, but few players would play them.
 _MP4_CODECS = {"aac", "mp3", "opus", "flac", "ac3", "eac3", "alac", "mov_text"}
@@ -23,100 +28,131 @@ _CONVERT_TO = {
 log = logging.getLogger("unmurk")
 
 
-class Tracks:
-    """Copies each track that the container can hold, and converts or reports the others."""
+def codec_of(stream: Stream) -> str | None:
+    return stream.codec_context.codec.canonical_name if stream.codec_context else None
 
-    def __init__(self, reader: VideoReader, output: OutputContainer, name: str) -> None:
-        self._output, self._start = output, reader.start
-        self._targets: dict[int, Any] = {}
-        self._converted: dict[int, Any] = {}
-        self._timelines: dict[int, Timeline] = {}
+
+def can_hold(container: str, stream: Stream) -> bool:
+    """Whether the container takes a copy of the stream. Only its muxer knows, so it is tried."""
+    try:
+        with av.open(io.BytesIO(), "w", container) as trial:
+            trial.add_stream_from_template(stream, opaque=True)
+            trial.start_encoding()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
+class SideTracks:
+    """Copies each track that the container can hold, and converts or reports the others.
+
+    With `strip`, only sound is kept: drones and dashcams write their position as subtitles.
+    """
+
+    def __init__(
+        self, reader: VideoReader, output: OutputContainer, name: str, *, strip: bool
+    ) -> None:
+        self._output, self._name = output, name
+        self._steady = steady_sound_tracks(reader)
+        self._routes: dict[int, Callable[[Packet], Iterable[Packet]]] = {}
+        self._converters: list[SoundConverter] = []
+        self._labels: dict[int, str] = {}
+        self._last_stamps: dict[int, int] = {}
+        self._damaged: set[int] = set()
         for source in reader.container.streams:
-            if source is reader.stream or source.disposition & Disposition.attached_pic:
+            if source is reader.stream:
                 continue
-            codec = source.codec_context.codec.canonical_name if source.codec_context else None
-            kind = "sound" if source.type == "audio" else source.type
-            label = f"{kind} track {source.index}" + (f" ({codec})" if codec else "")
-            if source.type == "attachment" and output.format.name == "matroska":
-                output.add_stream_from_template(source)
-            elif codec and source in reader.tracks and (target := self._add(source, codec)):
-                target.metadata.update(source.metadata)
-                target.disposition = source.disposition
-                self._targets[source.index] = target
-                if source.index in self._converted:
-                    converted = target.codec_context.codec.canonical_name
-                    log.info("%s: %s is converted to %s", name, label, converted)
-            else:
+            label = self._labels[source.index] = _label(source)
+            if strip and source.type != "audio":
+                log.info("%s: stripped of %s", name, label)
+            elif (target := self._add(source)) is None:
                 log.warning("%s: written without %s", name, label)
+            else:
+                target.metadata.update({} if strip else lasting_tags(source.metadata))
+                target.disposition = source.disposition
 
-    def _add(self, source: Any, codec: str) -> Stream | None:
+    def _add(self, source: Stream) -> Stream | None:
         container = self._output.format.name
-        if source.type == "audio":
-            self._timelines[source.index] = Timeline(self._start, source.time_base)
-        is_held = source.codec_context.name in self._output.supported_codecs
-        if container == "mov":
-            is_held &= codec not in ("opus", "flac", "vorbis")
-        if codec in _MP4_CODECS if container == "mp4" else is_held:
-            return self._output.add_stream_from_template(source)  # type: ignore[no-any-return]
-        encoder = _CONVERT_TO[container][source.type]
-        target: Any
-        if source.type == "audio":
-            layout = (
-                source.codec_context.layout
-                if source.codec_context.layout.name in ("5.1", "7.1")
-                else None
-            )
-            channels = (
-                min(source.codec_context.channels, 2)
-                if layout is None
-                else source.codec_context.channels
-            )
-            target = self._output.add_stream(
-                encoder,
-                rate=44100 if encoder == "aac" and source.codec_context.rate == 44100 else 48000,
-                layout=layout or ("mono", "stereo")[channels - 1],
-                bit_rate=96_000 * channels,
-            )
-        elif codec in _TEXT_SUBTITLES:
-            source.codec_context.open(strict=False)
-            target = self._output.add_stream(encoder, time_base=Fraction(1, 1000))
-            target.codec_context.subtitle_header = source.codec_context.subtitle_header
+        if isinstance(source, AttachmentStream) and container == "matroska":
+            return self._output.add_stream_from_template(source)
+        if self._can_copy(source):
+            target = self._output.add_stream_from_template(source, opaque=True)
+            self._routes[source.index] = lambda packet: [self._retarget(packet, target)]
+            return target
+        converted: Stream
+        if isinstance(source, av.AudioStream) and codec_of(source):
+            converter = SoundConverter(source, self._output, _CONVERT_TO[container]["audio"])
+            self._converters.append(converter)
+            self._routes[source.index], converted = converter.convert, converter.stream
+        elif isinstance(source, SubtitleStream) and codec_of(source) in _TEXT_SUBTITLES:
+            converted = self._add_subtitles(source, _CONVERT_TO[container]["subtitle"])
         else:
             return None
-        self._converted[source.index] = source
-        return target  # type: ignore[no-any-return]
+        log.info("%s: %s is converted to %s", self._name, _label(source), codec_of(converted))
+        return converted
 
-    def write(self, packet: "av.Packet[Any]") -> None:
-        index, unit = packet.stream_index, packet.time_base
-        if (target := self._targets.get(index)) is None:
+    def _can_copy(self, source: Stream) -> bool:
+        container, codec = self._output.format.name, codec_of(source)
+        if source.disposition & Disposition.attached_pic:
+            return holds_cover(self._output) and codec in ("mjpeg", "png")
+        if source.type != "subtitle" and source.index not in self._steady:
+            return False
+        if container == "mp4" and codec not in _MP4_CODECS:
+            return False
+        if container == "mov" and codec in ("opus", "flac", "vorbis"):
+            return False
+        return can_hold(container, source)
+
+    def _add_subtitles(self, source: SubtitleStream, codec: str) -> Stream:
+        target = self._output.add_stream(codec, time_base=Fraction(1, 1000))
+        assert isinstance(target, SubtitleStream)
+        decoder, encoder = source.codec_context, target.codec_context
+        decoder.open(strict=False)
+        encoder.subtitle_header = decoder.subtitle_header
+
+        def convert(packet: Packet) -> Iterable[Packet]:
+            if subtitle := decoder.decode2(packet):
+                line = encoder.encode_subtitle(subtitle)
+                line.time_base, line.pts = packet.time_base, packet.pts
+                line.duration = packet.duration
+                yield self._retarget(line, target)
+
+        self._routes[source.index] = convert
+        return target
+
+    def _retarget(self, packet: Packet, target: Stream) -> Packet:
+        """Give the packet to `target`, later than the one before it, as muxers demand."""
+        stamp = packet.pts or 0
+        if (last := self._last_stamps.get(target.index)) is not None:
+            tick = max(1, round(Fraction(target.time_base or 0) / Fraction(packet.time_base)))
+            stamp = max(stamp, last + tick)
+        packet.pts = packet.dts = self._last_stamps[target.index] = stamp
+        packet.stream = target
+        return packet
+
+    def write(self, packet: Packet) -> None:
+        if (route := self._routes.get(index := packet.stream_index)) is None:
             return
-        time = None if packet.pts is None else packet.pts * unit
-        if index in self._timelines:
-            time = self._timelines[index].place(time, (packet.duration or 1) * unit)
-        else:
-            time = (time or 0) - self._start
-        packet.pts = packet.dts = round(time / unit)
-        if index not in self._converted:
-            packet.stream = target
-            self._output.mux(packet)
-        elif target.type == "audio":
-            self._convert_sound(packet, target)
-        elif subtitle := self._converted[index].codec_context.decode2(packet):
-            converted = target.codec_context.encode_subtitle(subtitle)
-            converted.stream, converted.time_base = target, unit
-            converted.pts, converted.dts = packet.pts, packet.dts
-            converted.duration = packet.duration
-            self._output.mux(converted)
-
-    def _convert_sound(self, packet: "av.Packet[Any]", target: av.AudioStream) -> None:
+        self._output.start_encoding()
         try:
-            sounds = packet.decode()
-        except av.InvalidDataError:
-            return  # A player would skip it too.
-        for sound in sounds:
-            self._output.mux(target.encode(sound))
+            for routed in route(packet):
+                self._output.mux(routed)
+        except (av.FFmpegError, ValueError) as error:
+            if isinstance(error, OSError) and not isinstance(error, PermissionError):
+                raise  # The disk's fault. Decoders' plain -1 reads as a PermissionError.
+            if index not in self._damaged:
+                self._damaged.add(index)
+                log.warning(
+                    "%s: written without damaged parts of %s", self._name, self._labels[index]
+                )
 
     def flush(self) -> None:
-        for index in self._converted:
-            if self._targets[index].type == "audio":
-                self._output.mux(self._targets[index].encode(None))
+        for converter in self._converters:
+            self._output.mux(list(converter.flush()))
+
+
+def _label(source: Stream) -> str:
+    if source.disposition & Disposition.attached_pic:
+        return "the cover art"
+    kind, codec = "sound" if source.type == "audio" else source.type, codec_of(source)
+    return f"{kind} track {source.index}" + (f" ({codec})" if codec else "")

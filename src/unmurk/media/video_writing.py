@@ -1,181 +1,255 @@
-"""Encoding frames into a video file, or into a recording that is playable at any moment."""
+"""Writing frames to a video file, or to a recording that is playable at any moment."""
 
 import logging
+import shutil
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import av
-import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from unmurk.errors import UnmurkError
 from unmurk.files import remove_unfinished, whole_file
-from unmurk.media import colour
-from unmurk.media.arrays import Pixels
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import Frame
-from unmurk.media.video_reading import ANY_TAG_ENCODING, VideoReader
-from unmurk.media.video_tracks import Tracks
-from unmurk.runtime.fused.engine import convert
-from unmurk.runtime.fused.formats import Format, Picture
-
-if TYPE_CHECKING:
-    from unmurk.media.live import LiveReader
-
-# Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
-H264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
-_VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "28"}
-_LIVE_H264_OPTIONS = {"tune": "zerolatency", "preset": "superfast", "crf": "23"}
-_FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "500000"}
-_CLUSTERS = {"cluster_time_limit": "500"}
-_STALE_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
+from unmurk.media.video_copying import (
+    CannotCopyError,
+    StreamCopier,
+    can_copy_file,
+    can_copy_stream,
+    is_plain,
+)
+from unmurk.media.video_encoding import VideoEncoder
+from unmurk.media.video_muxing import Muxer, Reader
+from unmurk.media.video_reading import DamagedVideoError, VideoReader
+from unmurk.runtime.fused.formats import Picture
 
 log = logging.getLogger("unmurk")
 
 
+class WriteError(UnmurkError):
+    """The output's own failure, such as a full disk."""
+
+
 class VideoWriter:
+    """Encodes a reader's frames into `file`, or copies its streams if no frame is changed.
+
+    Unchanged frames at the start of a file are only counted. They are read again and encoded when
+    the first changed frame arrives, so a video that is restored from its start pays nothing.
+    """
+
     def __init__(
-        self, path: Path, reader: "VideoReader | LiveReader", file: Path, strip: bool
+        self, path: Path, reader: Reader, file: Path, *, strip: bool, convert: bool
     ) -> None:
-        self.frame_count, self.is_copy, self._strip = 0, False, strip
-        self._name, self._reader = str(path), reader
-        container = VIDEO_CONTAINER_OF_SUFFIX[path.suffix.lower()]
-        is_mp4 = container in ("mp4", "mov")
-        if reader.is_live:
-            options = {"flush_packets": "1"} | (_FRAGMENTS if is_mp4 else _CLUSTERS)
-        else:
-            options = {"movflags": "faststart"} if is_mp4 else {}
-        self._output = av.open(
-            f"file:{file}", "w", container, container_options=options, **ANY_TAG_ENCODING
-        )
-        self._tracks: Tracks | None = None
-        # Fine enough for any source's times, and coarse enough for every container.
-        self._unit = max(reader.time_base, Fraction(1, 240_000))
-        self._durations: dict[int, int] = {}
-        self._last_stamp: int | None = None
+        self.frame_count = 0
+        """The frames that are in the file."""
+        self.is_copy = False
+        """Whether the picture was copied, and not encoded again. Known once it is written."""
+        self._name, self._reader, self._file = str(path), reader, file
+        self._container = VIDEO_CONTAINER_OF_SUFFIX[path.suffix.lower()]
+        self._strip, self._convert = strip, convert
+        self._muxer: Muxer | None = None
+        self._encoder: VideoEncoder | None = None
+        self._first: Frame | None = None
+        self._deferred_frames = self._deferred_packets = 0
+        self._deferred_end = Fraction(0)
 
     def write(self, frame: Frame, changed: Picture | None) -> None:
         """Write `changed` in the place of `frame`, or else the frame itself."""
-        if self.frame_count == 0:
-            self._begin(frame)
-        stream, upright = (
-            self._stream.codec_context,
-            frame.upright() if changed is None else changed,
-        )
-        if frame.size != (stream.width, stream.height):
-            upright = _fit(convert(upright, Format()), stream.width, stream.height)
-        picture = colour.to_encoder_frame(upright, stream.colorspace)
-        stamp = round(frame.time / self._unit)
-        stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
-        picture.pts = self._last_stamp = stamp
-        picture.time_base = self._unit
-        self._durations[stamp] = max(1, round(frame.duration / self._unit))
-        self._encode(picture)
-        self.frame_count += 1
-        if self._tracks:
-            for packet in frame.packets:
-                self._tracks.write(packet)
+        with self._own_errors():
+            if changed is None and self._encoder is None and self._can_defer(frame):
+                self._deferred_frames += 1
+                self._deferred_packets += len(frame.packets)
+                self._deferred_end = frame.time + frame.duration
+            else:
+                self._encode_deferred()
+                self._encode(frame, changed)
 
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(picture):
-            packet.duration = self._durations.pop(packet.pts or 0, 0)
-            self._output.mux(packet)
+    def complete(self) -> None:
+        """Write the deferred frames, after the source's last."""
+        reader = self._reader
+        if not (self._deferred_frames and isinstance(reader, VideoReader) and reader.path):
+            return
+        with self._own_errors():
+            if self._can_copy_file(reader):
+                shutil.copyfile(reader.path, self._file)
+                self.frame_count, self._deferred_frames = self._deferred_frames, 0
+                self.is_copy = True
+            elif not self._copy_deferred(reader):
+                self._encode_deferred()
 
-    def _begin(self, first: Frame) -> None:
-        reader, picture = self._reader, first.picture
-        if self._output.format.name == "webm":
-            stream = self._output.add_stream("libvpx-vp9", reader.rate, _VP9_OPTIONS)
-        else:
-            options = H264_OPTIONS | (_LIVE_H264_OPTIONS if reader.is_live else {})
-            stream = self._output.add_stream("libx264", reader.rate, options)
-        assert isinstance(stream, av.VideoStream)
-        self._stream = stream
-        stream.time_base = stream.codec_context.time_base = self._unit
-        encoder = stream.codec_context
-        encoder.thread_type = "SLICE" if reader.is_live else "FRAME"
-        encoder.width, encoder.height = (side + side % 2 for side in first.size)
-        if (encoder.width, encoder.height) != first.size:
-            log.info(
-                "%s: padded to %d×%d, as players need", self._name, encoder.width, encoder.height
+    def salvage(self) -> None:
+        """Write the deferred frames of an unfinished video, if that is quick."""
+        reader = self._reader
+        if self._deferred_frames and isinstance(reader, VideoReader):
+            with self._own_errors():
+                self._copy_deferred(reader, self._deferred_end)
+
+    def close(self) -> None:
+        muxer, encoder, self._muxer, self._encoder = self._muxer, self._encoder, None, None
+        if muxer:
+            with self._own_errors(), closing(muxer):
+                if encoder:
+                    encoder.flush()
+
+    def _can_copy_file(self, reader: VideoReader) -> bool:
+        return not self._strip and can_copy_file(reader, self._container)
+
+    def _can_defer(self, frame: Frame) -> bool:
+        reader = self._reader
+        if not (isinstance(reader, VideoReader) and reader.path):
+            return False
+        if self._convert and not is_plain(reader, frame, self._container):
+            return False
+        if self._first is None:
+            self._first = frame
+            return self._can_copy_file(reader) or can_copy_stream(
+                reader, self._container, strip=self._strip
             )
-        if reader.aspect != 1:
-            aspect = 1 / reader.aspect if first.is_sideways else reader.aspect
-            encoder.sample_aspect_ratio = aspect
-        encoder.colorspace, encoder.color_range = colour.output_matrix(picture), ColorRange.MPEG
-        encoder.color_primaries, encoder.color_trc = picture.color_primaries, picture.color_trc
-        if curve := colour.HDR_CURVES.get(picture.color_trc):
-            log.info("%s: HDR (%s) is tone-mapped to standard range", self._name, curve)
-            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        elif colour.is_deep(picture):
-            log.info("%s: written with 8 bits, which browsers can play", self._name)
-        if any(component.is_alpha for component in picture.format.components):
-            log.warning("%s: written without its transparency", self._name)
-        if isinstance(reader, VideoReader):
-            tags = {} if self._strip else reader.container.metadata
-            self._output.metadata.update({k: tags[k] for k in tags if k.lower() not in _STALE_TAGS})
-            self._output.set_chapters([] if self._strip else reader.container.chapters())
-            self._tracks = Tracks(reader, self._output, self._name)
-        elif reader.has_sound:
-            log.warning("%s: the sound of a live source is not recorded", self._name)
+        # A new container states one size and format for all of its frames.
+        is_alike = _appearance(frame) == _appearance(self._first)
+        return is_alike or self._can_copy_file(reader)
 
-    def finish(self) -> None:
+    def _open(self) -> Muxer:
+        self._muxer = Muxer(
+            f"file:{self._file}", self._container, self._reader, self._name, strip=self._strip
+        )
+        return self._muxer
+
+    def _copy_deferred(self, reader: VideoReader, end: Fraction | None = None) -> bool:
+        if not can_copy_stream(reader, self._container, strip=self._strip):
+            return False
+        frames, self._deferred_frames = self._deferred_frames, 0
+        muxer, copier = self._open(), None
         try:
-            if self.frame_count:
-                self._encode(None)
-                if self._tracks:
-                    self._tracks.flush()
+            copier = StreamCopier(muxer, reader, strip=self._strip)
+            muxer.add_side_tracks()
+            copier.copy(end)
+            self.is_copy = True
+        except (CannotCopyError, av.InvalidDataError):
+            with suppress(UnmurkError):
+                self.close()
+            self._deferred_frames, copier = frames, None
         finally:
-            self._output.close()
+            self.frame_count = copier.frame_count if copier else 0
+        return self.is_copy
+
+    def _encode_deferred(self) -> None:
+        frames, packets, reader = self._deferred_frames, self._deferred_packets, self._reader
+        if not (frames and isinstance(reader, VideoReader)):
+            return
+        self._deferred_frames = 0
+        with closing(reader.reopen()) as again, suppress(DamagedVideoError):
+            # Counted apart: a decoder's delay, and so which frame a packet comes with, may vary.
+            for frame in again:
+                frame.packets = frame.packets[:packets]
+                packets -= len(frame.packets)
+                if frame.index < frames:
+                    self._encode(frame, None)
+                else:
+                    self._write_side(frame)
+                if frame.index + 1 >= frames and not packets:
+                    return
+        raise UnmurkError(f"{reader.name}: changed while it was being read")
+
+    def _encode(self, frame: Frame, changed: Picture | None) -> None:
+        if self._encoder is None:
+            muxer = self._open()
+            self._encoder = VideoEncoder(muxer.output, self._reader, frame, self._name)
+            muxer.add_side_tracks()
+            if isinstance(self._reader, VideoReader) and self._reader.is_interlaced:
+                log.info("%s: interlaced; the fields are merged into whole frames", self._name)
+        self._encoder.encode(frame, changed)
+        self.frame_count += 1
+        self._write_side(frame)
+
+    def _write_side(self, frame: Frame) -> None:
+        assert self._muxer
+        for packet in frame.packets:
+            self._muxer.write_side(packet)
+
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise WriteError(f"{self._name}: cannot write: {error.strerror}") from error
+        except av.FFmpegError as error:
+            cause = f"cannot be encoded as {self._container}: {str(error.strerror).lower()}"
+            raise UnmurkError(f"{self._reader.name}: {cause}") from error
+
+
+def _appearance(frame: Frame) -> tuple[object, ...]:
+    picture = frame.picture
+    return frame.size, frame.orientation, picture.format.name, picture.color_range
 
 
 @contextmanager
 def write_video(
-    path: Path, reader: "VideoReader | LiveReader", *, strip: bool = False, convert: bool = False
+    path: Path, reader: Reader, *, strip: bool = False, convert: bool = False
 ) -> Iterator[VideoWriter]:
     """Yield a writer whose work becomes `path`; if the block fails, a playable partial file.
 
-    A live source is recorded straight into `path`, which stays however the block ends.
+    A live source is recorded straight into `path`, which stays however the block ends. `strip`
+    leaves out all metadata. `convert` encodes an unchanged video too, unless it is plain H.264.
     """
+    if isinstance(reader, VideoReader):
+        reader.find_late_tracks()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         remove_unfinished(path)
+    except OSError as error:
+        raise WriteError(f"{path}: cannot write: {error.strerror}") from error
+    failure: BaseException | None = None
+    with ExitStack() as ending, suppress(_UnfinishedError):
         with nullcontext(path) if reader.is_live else whole_file(path) as file:
-            writer = VideoWriter(path, reader, file, strip)
+            writer = VideoWriter(path, reader, file, strip=strip, convert=convert)
             try:
                 yield writer
-            except (OSError, av.FFmpegError):
-                with suppress(OSError, av.FFmpegError):
-                    writer.finish()
-                raise
-            except BaseException:
-                writer.finish()
-                if writer.frame_count and not reader.is_live:
-                    file.replace(partial_name(path))
-                    log.info("%s: holds the %d frames done", partial_name(path), writer.frame_count)
-                raise
-            writer.finish()
-        partial_name(path).unlink(missing_ok=True)
-    except (OSError, av.FFmpegError) as error:
-        raise UnmurkError(f"{path}: cannot write: {error.strerror}") from error
+                writer.complete()
+            except BaseException as error:
+                failure = error
+            ending.enter_context(_signals_held())
+            if failure:
+                _save_partial(writer, file, None if reader.is_live else path, failure)
+                # The failure itself is raised later, or `whole_file` would take it for its own.
+                raise _UnfinishedError
+            writer.close()
+        with suppress(OSError):
+            partial_name(path).unlink()
+    if failure:
+        raise failure
 
 
-def _fit(pixels: Pixels, width: int, height: int) -> Pixels:
-    """Repeat the edge of an odd side. Scale a frame of another size, and centre it on black."""
-    spare_rows, spare_columns = height - pixels.shape[0], width - pixels.shape[1]
-    if spare_rows == spare_columns == 0:
-        return pixels
-    import cv2
+class _UnfinishedError(Exception):
+    """Makes `whole_file` discard its file."""
 
-    if spare_rows in (0, 1) and spare_columns in (0, 1):
-        return cv2.copyMakeBorder(pixels, 0, spare_rows, 0, spare_columns, cv2.BORDER_REPLICATE)
-    scale = min(height / pixels.shape[0], width / pixels.shape[1])
-    rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    top, left = (height - rows) // 2, (width - columns) // 2
-    fitted = np.zeros((height, width, 3), pixels.dtype)
-    sampling = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    scaled = cv2.resize(pixels, (columns, rows), interpolation=sampling)
-    fitted[top : top + rows, left : left + columns] = scaled
-    return fitted
+
+def _save_partial(writer: VideoWriter, file: Path, path: Path | None, cause: BaseException) -> None:
+    """Close the writer, and keep what it has under the partial name of `path`, if it can play."""
+    with suppress(UnmurkError):  # `cause` is the error to report.
+        is_writable = not isinstance(cause, WriteError)
+        with closing(writer):
+            if is_writable:
+                writer.salvage()
+        if is_writable and path and writer.frame_count:
+            file.replace(partial_name(path))
+            log.info("%s: holds the %d frames done", partial_name(path), writer.frame_count)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM to the end of the block: an MP4 without its index is lost."""
+    received: list[int] = []
+    with ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(previous := signal.getsignal(number)):
+                    handlers.callback(signal.signal, number, previous)
+                    signal.signal(number, lambda number, _: received.append(number))
+        yield
+    if received:
+        signal.raise_signal(received[0])
