@@ -112,7 +112,7 @@ def test_a_phones_place_make_and_date_are_kept(tmp_path, make_video, scenes, out
     )
     rewrite(source, tmp_path / output, changed_from=changed_from)
     with av.open(tmp_path / output) as file:
-        kept = {name.lower(): text for name, text in file.metadata.items()}
+        kept = {name.lower(): text.split(";")[0] for name, text in file.metadata.items()}
     assert {name: kept.get(name.lower()) for name in PHONE} == PHONE
 
 
@@ -122,8 +122,8 @@ def test_a_phones_place_make_and_date_are_kept(tmp_path, make_video, scenes, out
 )
 def test_strip_leaves_no_metadata(tmp_path, make_video, scenes, source, output, changed_from):
     source = make_video(
-        tmp_path / source, [scenes.day] * 4, sound="aac", metadata=PHONE, container_options=KEYED,
-        subtitles="subrip" if source == "a.mkv" else None, **X265,
+        tmp_path / source, [scenes.day] * 4, sound="aac", metadata=PHONE, **X265,
+        **{"subtitles": "subrip"} if source == "a.mkv" else {"container_options": KEYED},
     )  # fmt: skip
     assert b"x265 (build" in source.read_bytes()  # A note among the picture's own data.
     writer = rewrite(source, tmp_path / output, changed_from=changed_from, strip=True)

@@ -18,7 +18,11 @@ KEYED_TAGS_FLAG = "use_metadata_tags"
 
 
 def lasting_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {name: text for name, text in tags.items() if not name.lower().startswith(_STALE_TAGS)}
+    """The tags that are still true of a new file."""
+    kept = {name: text for name, text in tags.items() if not name.lower().startswith(_STALE_TAGS)}
+    if "creation_time" in kept:  # FFmpeg 9 joins those in the header and among the keys.
+        kept["creation_time"] = kept["creation_time"].partition(";")[0]
+    return kept
 
 
 def needs_keyed_tags(container: str, tags: dict[str, str]) -> bool:
