@@ -272,6 +272,15 @@ def test_xml_is_read_in_its_declared_encoding(tmp_path, encoding, name):
     assert read_labelled(tmp_path).class_names == (name,)
 
 
+def test_two_encodings_of_an_accent_are_one_class(tmp_path):
+    files = {
+        "a.xml": voc().replace("car", "caf\u00e9"),
+        "b.xml": voc().replace("car", "cafe\u0301"),
+    }
+    lay_out(tmp_path, files | {"a.jpg": PHOTO, "b.jpg": PHOTO})
+    assert read_labelled(tmp_path).class_names == ("café",)
+
+
 @pytest.mark.parametrize("xmin", ["1", "0"])
 def test_vocs_first_pixel_starts_at_the_edge(tmp_path, xmin):
     lay_out(tmp_path, {"annots/a.xml": voc(xmin=xmin), "images/a.jpg": PHOTO})

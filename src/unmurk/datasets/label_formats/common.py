@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +80,8 @@ def number(value: object, where: str) -> float:
 
 
 def class_name(value: object, where: str) -> str:
-    name = " ".join(str(value).split())
+    # macOS stores an accent apart from its letter, which would make a second class.
+    name = " ".join(unicodedata.normalize("NFC", str(value)).split())
     if not name or not isinstance(value, str | int):
         raise UnmurkError(f"{where}: a class has no name")
     return name
