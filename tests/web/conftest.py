@@ -19,8 +19,9 @@ TOKEN = "open-sesame-0123456789"
 
 
 @contextmanager
-def _serving(folder, *arguments, token=""):
-    command = [sys.executable, "-m", "unmurk", "serve", "--port", "0", *map(str, arguments)]
+def _serving(folder, *arguments, token="", start=("-m", "unmurk")):
+    python = [sys.executable, "-W", "error::DeprecationWarning", *start]
+    command = [*python, "serve", "--port", "0", *map(str, arguments)]
     environment = os.environ | {"TMPDIR": str(folder), "UNMURK_TOKEN": token}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -36,7 +37,9 @@ def _serving(folder, *arguments, token=""):
                     answer.body = answer.read()
                     return answer
 
-            yield SimpleNamespace(url=url, folder=folder, token=token, connect=connect, call=call)
+            yield SimpleNamespace(
+                pid=process.pid, url=url, folder=folder, token=token, connect=connect, call=call
+            )
         finally:
             process.terminate()
     assert process.returncode == 0
@@ -52,6 +55,18 @@ def server(tmp_path_factory, square_detector):
 def strict_server(tmp_path_factory, square_detector):
     arguments = ["--detector", square_detector, "--max-upload", 1, "--queue", 2]
     with _serving(tmp_path_factory.mktemp("strict"), *arguments, token=TOKEN) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def small_server(tmp_path_factory, square_detector):
+    """One with little memory, and little patience with clients."""
+    arguments = ["--detector", square_detector, "--max-memory", 1200, "--queue", 8]
+    hurried = (
+        "from unmurk.cli.main import main; from unmurk.web import connections; "
+        "connections.STALL_SECONDS = 1; main()"
+    )
+    with _serving(tmp_path_factory.mktemp("small"), *arguments, start=("-c", hurried)) as running:
         yield running
 
 

@@ -8,10 +8,11 @@ from contextlib import ExitStack, closing
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from unmurk.cli.main import run
 from unmurk.web import schemas
-from unmurk.web.workers import MOST_FRAMES
+from unmurk.web.budget import MAX_FRAMES
 
 
 def soon(is_true):
@@ -63,6 +64,18 @@ def test_detect_gives_the_commands_lines(server, media, square_detector, capsys,
     assert schemas.Found(**found[0]).model_dump(mode="json") == found[0]
 
 
+@pytest.mark.parametrize("strength", [0, 1])
+def test_strip_leaves_out_the_metadata(server, media, tmp_path, strength):
+    exif = Image.Exif()
+    exif[0x010F] = "Acme Cameras"
+    with Image.open(media / "night.jpg") as photo:
+        photo.save(tmp_path / "a.jpg", exif=exif)
+    for strip in (False, True):
+        query = f"strength={strength}&strip={strip}"
+        answer = server.call(f"/v1/restore?{query}", (tmp_path / "a.jpg").read_bytes())
+        assert (answer.status, b"Acme Cameras" in answer.body) == (200, not strip)
+
+
 def test_a_forms_file_name_is_not_used(server, media, tmp_path):
     content = (media / "night.jpg").read_bytes()
     answer = server.call("/v1/restore", *form((f'; filename="{tmp_path}/a.png"', content)))
@@ -84,10 +97,12 @@ def test_concurrent_clients_get_their_own_answers(server, media):
 @pytest.mark.parametrize(
     ("query", "body", "status", "cause"),
     [
-        ("strength=2", "whole", 400, "strength"),
-        ("strength=nan", "whole", 400, "strength"),
-        ("mode=magic", "whole", 400, "mode"),
-        ("model=lowlight", "whole", 400, "model"),
+        ("strength=2", "whole", 400, "strength must be a number from 0 to 1"),
+        ("strength=nan&conf=x", "whole", 400, "from 0 to 1; strength must be a number"),
+        ("mode=magic", "whole", 400, "mode must be one of auto, "),
+        ("format=exe", "whole", 400, "format must be one of jpg, png"),
+        ("boxes=perhaps", "whole", 400, "boxes must be true or false"),
+        ("model=lowlight", "whole", 400, "'model' is not an option; there are conf, iou"),
         ("format=mp4", "whole", 400, "cannot be written as mp4"),
         ("boxes=true&classes=unicorn", "whole", 400, "unicorn"),
         ("", "empty", 415, "send the bytes"),
@@ -115,7 +130,14 @@ def test_refuses_with_the_cause(server, media, query, body, status, cause):
 
 @pytest.mark.parametrize("parts", [[], [("", b"night.jpg")], [('; filename="a"', b"x")] * 2])
 def test_a_form_holds_one_file(server, parts):
-    assert server.call("/v1/restore", *form(*parts)).status == 400
+    answer = server.call("/v1/restore", *form(*parts))
+    assert answer.status == 400 and b"hold just one file" in answer.body
+
+
+@pytest.mark.parametrize("kind", ["multipart/form-data", "multipart/form-data; boundary=cut"])
+def test_a_broken_form_is_explained(server, kind):
+    answer = server.call("/v1/restore", b"not a form", {"Content-Type": kind})
+    assert answer.status == 400 and b"a form must be whole" in answer.body
 
 
 @pytest.mark.parametrize(
@@ -154,7 +176,7 @@ def test_the_upload_limit(strict_server, is_chunked):
 
 def test_the_clip_limit(server, tmp_path):
     clip = cv2.VideoWriter(tmp_path / "long.avi", cv2.VideoWriter.fourcc(*"MJPG"), 25, (16, 16))
-    for _ in range(MOST_FRAMES + 1):
+    for _ in range(MAX_FRAMES + 1):
         clip.write(np.zeros((16, 16, 3), np.uint8))
     clip.release()
     answer = server.call("/v1/restore", (tmp_path / "long.avi").read_bytes())
@@ -193,7 +215,12 @@ def test_the_description_names_every_option_and_answer(strict_server):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [("--host 0.0.0.0", "needs a token"), ("--host ::", "needs a token"), ("--token a", "16")],
+    [
+        ("--host 0.0.0.0", "needs a token"),
+        ("--host ::", "needs a token"),
+        ("--token a", "16"),
+        ("--port 0 --max-memory 500", "at least 964"),
+    ],
 )
 def test_an_unsafe_start_is_refused(arguments, cause, capsys, monkeypatch):
     monkeypatch.delenv("UNMURK_TOKEN", raising=False)

@@ -27,6 +27,12 @@ def command(
     max_upload: Annotated[
         float, typer.Option(metavar="MB", min=0, help="Refuse larger uploads.")
     ] = 200,
+    max_memory: Annotated[
+        float | None,
+        typer.Option(
+            metavar="MB", min=1, help="The memory to keep within; 2500, and 250 for each core."
+        ),
+    ] = None,
     queue: Annotated[
         int, typer.Option(min=1, help="The most requests that may run or wait at once.")
     ] = 32,
@@ -45,4 +51,4 @@ def command(
         from unmurk.web.app import Settings
         from unmurk.web.server import serve
 
-    serve(host, port, Settings(token, model, detector, size, device, max_upload, queue))
+    serve(host, port, Settings(token, model, detector, size, device, max_upload, queue, max_memory))

@@ -17,17 +17,18 @@ from unmurk.detection.detector import Detector
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media import formats
 from unmurk.pipeline.job_files import Job
-from unmurk.pipeline.results import Models
+from unmurk.pipeline.results import Models, Record
 from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Restorer
 from unmurk.runtime.devices import Device
 from unmurk.web import schemas
+from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.guard import Guard
 from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
-_MOST_BYTES_SENT_WHOLE = 8_000_000
+_MAX_BYTES_SENT_WHOLE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Settings:
     detector: str | None
     size: int
     device: Device
-    most_megabytes: float
+    max_upload: float
     queue: int
+    max_memory: float | None = None
+    """In megabytes, like `max_upload`. None is the default for this machine's cores."""
 
     def new_restorer(self, **options: Any) -> Restorer:
         return Restorer(model=self.model, device=self.device, **options)
@@ -51,6 +54,7 @@ class Settings:
 
 def create_app(settings: Settings) -> Guard:
     """Loads the models, so that a wrong one fails now and the first client does not wait."""
+    budget = MemoryBudget(settings.max_memory or default_megabytes(), settings.queue)
     settings.new_restorer().load()
     settings.new_detector()(np.zeros((360, 640, 3), np.uint8))
     app = FastAPI(
@@ -61,8 +65,8 @@ def create_app(settings: Settings) -> Guard:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         exception_handlers={UnmurkError: _explain, RequestValidationError: _explain},
     )
-    upload = Depends(Uploads(settings.most_megabytes, settings.queue))
-    workers = Workers()
+    upload = Depends(Uploads(settings.max_upload, settings.queue))
+    workers = Workers(budget)
 
     def route(path: str, answer: dict[str, Any]) -> Any:
         # The guard checks the token; this only puts it in the description.
@@ -86,11 +90,13 @@ def create_app(settings: Settings) -> Guard:
             return Models(restorer, settings.new_detector(**chosen) if options.boxes else None)
 
         output, media_type = _output_for(source, options.format)
-        outcome, seconds = await workers.run(Job(source, source.name, output), load, request)
+        job = Job(source, source.name, output, strip=options.strip)
+        outcome, seconds = await workers.run(job, load, request)
         headers = _timing(seconds) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
         if options.boxes:
             headers["Unmurk-Found"] = json.dumps(outcome.most_seen)
-        return _download(output, headers, media_type)
+        headers["Content-Disposition"] = f'attachment; filename="{output.name}"'
+        return _answer(output, headers, media_type)
 
     @route("/v1/detect", schemas.FOUND)  # type: ignore[untyped-decorator]
     async def detect(
@@ -99,14 +105,20 @@ def create_app(settings: Settings) -> Guard:
         options: Annotated[schemas.DetectOptions, Query()],
     ) -> Response:
         """Find people, vehicles and other things."""
-        outcome, seconds = await workers.run(
-            Job(source, source.name, reports=True),
-            lambda: Models(None, settings.new_detector(**options.model_dump())),
-            request,
-        )
-        lines = [f"{replace(record, source=NAME).json_line()}\n" for record in outcome.records]
-        media_type = "application/json" if len(lines) == 1 else "application/x-ndjson"
-        return Response("".join(lines), headers=_timing(seconds), media_type=media_type)
+        found = source.path.with_name("found.jsonl")
+        with found.open("w", encoding="utf-8") as lines:  # A long clip's may not fit in memory.
+
+            def write(_: Job, record: Record) -> None:
+                lines.write(f"{replace(record, source=NAME).json_line()}\n")
+
+            outcome, seconds = await workers.run(
+                Job(source, source.name, reports=True),
+                lambda: Models(None, settings.new_detector(**options.model_dump())),
+                request,
+                write,
+            )
+        media_type = "application/json" if outcome.frame_count == 1 else "application/x-ndjson"
+        return _answer(found, _timing(seconds), media_type)
 
     @app.get("/v1/health")
     async def health() -> dict[str, str]:
@@ -137,19 +149,25 @@ def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
     return source.path.with_name(f"restored{suffix}"), media_type
 
 
-def _download(path: Path, headers: dict[str, str], media_type: str) -> Response:
-    """Streaming makes several trips to a thread, which a small photo does not repay."""
-    headers = headers | {"Content-Disposition": f'attachment; filename="{path.name}"'}
-    if path.stat().st_size > _MOST_BYTES_SENT_WHOLE:
-        return FileResponse(path, headers=headers, media_type=media_type)
+def _answer(path: Path, headers: dict[str, str], media_type: str) -> Response:
+    """Streaming makes several trips to a thread, which a small file does not repay."""
+    if path.stat().st_size > _MAX_BYTES_SENT_WHOLE:
+        return _FileAnswer(path, headers=headers, media_type=media_type)
     return Response(path.read_bytes(), headers=headers, media_type=media_type)
+
+
+class _FileAnswer(FileResponse):
+    chunk_size = _MAX_BYTES_SENT_WHOLE // 2
 
 
 def _timing(seconds: float) -> dict[str, str]:
     return {"Server-Timing": f"work;dur={1000 * seconds:.1f}"}
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        error = UsageError("; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+        names = dict.fromkeys(str(problem["loc"][-1]) for problem in error.errors())
+        is_detect = request.url.path.endswith("/detect")
+        options = schemas.DetectOptions if is_detect else schemas.RestoreOptions
+        error = UsageError("; ".join(map(options.explain, names)))
     return JSONResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 422)

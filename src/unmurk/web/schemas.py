@@ -13,11 +13,25 @@ class _Options(BaseModel, extra="forbid"):
     iou: float = Field(0.7, ge=0, le=1, description="The most that a class's boxes may overlap.")
     classes: str | None = Field(None, description="Keep these only, such as `person,car`.")
 
+    @classmethod
+    def explain(cls, name: str) -> str:
+        """What the option `name` takes, for a client that got it wrong."""
+        properties = cls.model_json_schema()["properties"]
+        if name not in properties:
+            return f"'{name[:40]}' is not an option; there are {', '.join(properties)}"
+        option = properties[name].get("anyOf", [properties[name]])[0]
+        if "enum" in option:
+            return f"{name} must be one of {', '.join(option['enum'])}"
+        if "maximum" in option:
+            return f"{name} must be a number from {option['minimum']:g} to {option['maximum']:g}"
+        return f"{name} must be {'true or false' if option['type'] == 'boolean' else 'text'}"
+
 
 class RestoreOptions(_Options):
     mode: Mode = Field("auto", description="auto does what the picture needs, if anything.")
     strength: float = Field(1, ge=0, le=1, description="From 0, untouched, to 1, in full.")
     boxes: bool = Field(False, description="Also draw what the detector finds.")
+    strip: bool = Field(False, description="Write no location or other metadata.")
     format: Literal["jpg", "png", "webp", "tif", "avif", "heic", "mp4", "webm"] | None = Field(
         None, description="By default a photo keeps its format, and a clip becomes MP4."
     )
@@ -66,7 +80,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         401: "The token is missing or wrong.",
         403: "The request came from another site's page, or under a foreign host name.",
         408: "The upload stalled.",
-        413: "The upload is too large, or the clip too long.",
+        413: "The upload is too large, needs too much memory, or has too many frames.",
         415: "The upload is not a photo or a clip.",
         422: "The upload is damaged, or cannot be written in that format.",
         503: "The queue is full, or the server is stopping.",

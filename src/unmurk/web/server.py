@@ -9,6 +9,7 @@ import uvicorn
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.web.app import Settings, create_app
+from unmurk.web.connections import Connection
 from unmurk.web.guard import is_loopback
 
 _SHUTDOWN_SECONDS = 5
@@ -28,6 +29,7 @@ def serve(host: str, port: int, settings: Settings) -> None:
     with _listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         config = uvicorn.Config(
             create_app(settings),
+            http=Connection,
             ws="none",
             lifespan="off",
             access_log=False,

@@ -9,19 +9,21 @@ from pathlib import Path
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException as FormError
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from unmurk.media.formats import kind_of
 from unmurk.pipeline.sources import Source
+from unmurk.web import connections
 
 NAME = "upload"
-_PATIENCE_SECONDS = 30  # For each piece, so that a stalled client gives up its place in the queue.
+_ONE_FILE = "a form must be whole and hold just one file; options go in the query"
 
 
 class Uploads:
-    def __init__(self, most_megabytes: float, most_at_once: int) -> None:
-        self._most_megabytes, self._places = most_megabytes, asyncio.Semaphore(most_at_once)
+    def __init__(self, max_megabytes: float, max_at_once: int) -> None:
+        self._max_megabytes, self._places = max_megabytes, asyncio.Semaphore(max_at_once)
 
     async def __call__(self, request: Request) -> AsyncIterator[Source]:
         """The body, or a form's one file. Whatever is written beside it is removed with it."""
@@ -46,15 +48,15 @@ class Uploads:
                 yield Source(str(path), kind, NAME)
 
     def _check_size(self, byte_count: int) -> None:
-        if byte_count > self._most_megabytes * 1e6:
-            raise HTTPException(413, f"larger than the limit of {self._most_megabytes:g} MB")
+        if byte_count > self._max_megabytes * 1e6:
+            raise HTTPException(413, f"larger than the limit of {self._max_megabytes:g} MB")
 
     def _limited(self, request: Request) -> Request:
         received = 0
 
         async def receive() -> Message:
             nonlocal received
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(connections.STALL_SECONDS):
                 message = await request.receive()
             received += len(message.get("body", b""))
             self._check_size(received)
@@ -69,8 +71,16 @@ async def _save(request: Request, path: Path) -> None:
             async for piece in request.stream():
                 file.write(piece)
             return
-        async with request.form(max_files=1) as form:
-            parts = [part for _, part in form.multi_items()]
-            if len(parts) != 1 or not isinstance(parts[0], UploadFile):
-                raise HTTPException(400, "a form must hold just one file; options go in the query")
-            await run_in_threadpool(shutil.copyfileobj, parts[0].file, file)
+        try:
+            form = await request.form(max_files=1, max_fields=0)  # Fields would stay in memory.
+        except (FormError, ValueError) as error:
+            if isinstance(error, HTTPException):  # one of ours
+                raise
+            raise HTTPException(400, _ONE_FILE) from None
+        try:
+            part = next(iter(form.values()), None)
+            if not isinstance(part, UploadFile):
+                raise HTTPException(400, _ONE_FILE)
+            await run_in_threadpool(shutil.copyfileobj, part.file, file)
+        finally:
+            await form.close()

@@ -1,0 +1,51 @@
+"""What the server's jobs take of memory, beside what its budget allows for them. Linux only.
+
+    python benchmarks/server_memory.py FILE[:FORMAT]...
+
+A file is restored to FORMAT, with boxes drawn on it. Without a format, it is only detected.
+"""
+
+import re
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from unmurk import Detector, Restorer
+from unmurk.pipeline.job_files import Job
+from unmurk.pipeline.jobs import run_job
+from unmurk.pipeline.results import Models
+from unmurk.pipeline.sources import Source
+from unmurk.web.budget import MemoryBudget
+
+
+def megabytes(field: str) -> float:
+    found = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(found[0]) * 1024 / 1e6
+
+
+def main() -> None:
+    restorer, detector = Restorer(), Detector(conf=0.01)
+    restorer.load()
+    detector(np.zeros((360, 640, 3), np.uint8))
+    budget = MemoryBudget(1e6, clients=1)
+    for argument in sys.argv[1:]:
+        name, _, format = argument.partition(":")
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, f"out.{format}") if format else None
+            job = Job(Source.named(name), name, output, reports=not format)
+            before, free = megabytes("VmRSS"), budget.free_bytes
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+            with budget.admit(job, threading.Event()) as admitted:
+                allowed = (free - budget.free_bytes) / 1e6
+                outcome = run_job(admitted, Models(restorer if format else None, detector))
+        taken = megabytes("VmHWM") - before
+        print(
+            f"{argument}: {taken:.0f} of {allowed:.0f} MB, from {before:.0f}", outcome.error or ""
+        )
+
+
+if __name__ == "__main__":
+    main()

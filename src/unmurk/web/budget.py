@@ -1,0 +1,124 @@
+"""Keeping the server within a memory budget, by what the uploads' headers say they will need."""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from fastapi import HTTPException
+
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.media.photos import read_header
+from unmurk.media.video_reading import VideoReader
+from unmurk.pipeline.job_files import Job
+from unmurk.pipeline.sources import Source
+from unmurk.runtime.threads import core_count
+
+MAX_FRAMES = 18_000
+
+_MB = 1_000_000
+_BASE_BYTES = 800 * _MB  # Python, the models, and the arrays that are kept for reuse.
+_BYTES_PER_CLIENT = 2 * _MB  # The buffers of its upload and its answer.
+_MIN_WORK_BYTES = 100 * _MB
+_MAX_CODEC_THREADS = 16
+_FULL_HD = 1920 * 1080
+_COSTLY_SUFFIXES = (".avif", ".heic", ".heif", ".hif")
+
+
+def default_megabytes() -> int:
+    """Enough for a 4K clip, of which the codecs hold more frames on more cores."""
+    return 2500 + 250 * min(core_count(), _MAX_CODEC_THREADS)
+
+
+def check_length(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise HTTPException(413, f"longer than the limit of {MAX_FRAMES} frames")
+
+
+class MemoryBudget:
+    """The memory that jobs share. Threads may use it at once."""
+
+    def __init__(self, megabytes: float, clients: int) -> None:
+        self._megabytes, self._overhead = megabytes, _BASE_BYTES + clients * _BYTES_PER_CLIENT
+        self._total = self.free_bytes = int(megabytes * _MB) - self._overhead
+        self._changed = threading.Condition()
+        if self._total < _MIN_WORK_BYTES:
+            needed = (self._overhead + _MIN_WORK_BYTES) // _MB
+            raise UsageError(f"--max-memory must be at least {needed}, with a queue of {clients}")
+
+    @contextmanager
+    def admit(self, job: Job, stop: threading.Event) -> Iterator[Job]:
+        """Wait until there is room for `job`, and yield it as it is to be run."""
+        if job.source.kind == "photo":
+            size, needed = _photo_cost(job)
+        else:
+            size, needed, job = _clip_cost(job, self._total)
+        if needed > self._total:
+            raise HTTPException(
+                413,
+                f"too large for this server: {size} needs --max-memory "
+                f"{-(-(needed + self._overhead) // _MB)}, and it has {self._megabytes:g} MB",
+            )
+        with self._changed:
+            while needed > self.free_bytes:
+                if stop.is_set():
+                    raise UnmurkError("the client has gone")
+                self._changed.wait(0.2)
+            self.free_bytes -= needed
+        try:
+            yield job
+        finally:
+            if needed > _MIN_WORK_BYTES:
+                _return_freed_memory()
+            with self._changed:
+                self.free_bytes += needed
+                self._changed.notify_all()
+
+
+# The factors below are bytes, somewhat above the peaks that benchmarks/server_memory.py measures.
+def _photo_cost(job: Job) -> tuple[str, int]:
+    """The photo's size in words, and the most memory that its job takes."""
+    header = read_header(job.source.path)
+    check_length(header.pixel_count // (header.width * header.height))
+    per_byte, per_pixel = (5, 8) if job.picture else (3, 4)
+    if job.picture and job.picture.suffix in _COSTLY_SUFFIXES:
+        per_pixel += 14
+    needed = per_byte * header.byte_count + per_pixel * header.pixel_count
+    files = 2 * job.source.path.stat().st_size
+    return f"a photo of {header.pixel_count / 1e6:.0f} megapixels", 20 * _MB + files + needed
+
+
+def _clip_cost(job: Job, total: int) -> tuple[str, int, Job]:
+    """As for a photo, and the job with its frames held to the size that was allowed for."""
+    with closing(VideoReader.from_file(job.source.path)) as reader:
+        decoder = reader.stream.codec_context
+        width, height, format = decoder.width, decoder.height, decoder.format
+    is_deep = format is None or format.padded_bits_per_pixel > 16
+    threads = min(core_count(), _MAX_CODEC_THREADS)
+    per_pixel = 140 + 16 * threads if job.picture else 50 + 8 * threads
+    per_pixel += 70 + 4 * threads if is_deep else 0
+    fixed = 80 * _MB
+    # Frames may grow midway, so a small clip is given room for full HD if the budget has it.
+    pixels = max(width * height, min(_FULL_HD, (total - fixed) // per_pixel))
+    source = _BoundedClip(job.source.address, "video", job.source.name, max_pixels=pixels)
+    return f"a clip of {width}×{height}", fixed + per_pixel * pixels, replace(job, source=source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _BoundedClip(Source):
+    """A clip whose decoder refuses frames of more than `max_pixels`."""
+
+    max_pixels: int
+
+    def open_video(self, stop: threading.Event, patience: float = 0) -> VideoReader:
+        reader = VideoReader.from_file(self.path)
+        padded = self.max_pixels * 5 // 4  # Decoders count the padding around a frame.
+        reader.stream.codec_context.options |= {"max_pixels": str(padded)}
+        return reader
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, where the next job may not find it."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
