@@ -218,9 +218,11 @@ def test_ctrl_c_leaves_a_partial_file_and_a_second_run_finishes(
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
-def test_a_full_disk_leaves_no_file(unmurk, make_video):
+@pytest.mark.parametrize("options", ["", "--strength 0", "--strength 0 --strip"])
+def test_a_full_disk_leaves_no_file(unmurk, make_video, options):
     make_video("a.mp4", noise(100))
-    limited = 'ulimit -f 8; exec "$0" -m unmurk restore a.mp4 -o out/b.mp4 --strength 0'
+    assert unmurk("restore", "a.mp4").status == 0  # Compiled code cannot be cached under the limit.
+    limited = f'ulimit -f 8; exec "$0" -m unmurk restore a.mp4 -o out/b.mp4 {options}'
     done = subprocess.run(["sh", "-c", limited, sys.executable], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.endswith("error: out/b.mp4: cannot write: File too large\n")

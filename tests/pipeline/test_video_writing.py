@@ -78,6 +78,16 @@ def rewrite(source, output, *, changed_from=None, **options):
     return writer
 
 
+@pytest.mark.parametrize(("output", "is_copy"), [("b.mp4", True), ("b.mkv", False)])
+def test_frames_that_were_trimmed_off_stay_hidden(
+    tmp_path, make_video, read_video, scenes, output, is_copy
+):
+    stamps = list(range(-200, 200, 40))  # The muxer hides the first five by an edit list.
+    source = make_video(tmp_path / "a.mov", moving(scenes.day, 10), stamps=stamps)
+    assert rewrite(source, tmp_path / output).is_copy == is_copy
+    assert read_video(tmp_path / output).times == pytest.approx(np.arange(5) / 25)
+
+
 def test_a_codec_that_players_do_not_expect_is_encoded(tmp_path, make_video, read_video, scenes):
     source = make_video(tmp_path / "a.avi", [scenes.day] * 3, codec="mjpeg", pix_fmt="yuvj420p")
     assert not rewrite(source, tmp_path / "b.mp4").is_copy

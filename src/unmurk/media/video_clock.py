@@ -88,7 +88,8 @@ class Clock:
     def _place_picture(self, packet: Packet) -> None:
         pts, dts = _seconds(packet, packet.pts), _seconds(packet, packet.dts)
         duration = _seconds(packet, packet.duration) or self._frame_duration
-        if dts is not None:
+        # An edit list brings frames that it has cut out, at any time, for others to refer to.
+        if dts is not None and not packet.is_discard:
             if pts is not None and self._may_jump and abs(pts - dts) > MAX_GAP + 16 * duration:
                 packet.pts = pts = None  # Damaged.
             if self._is_break(dts + self._offsets[-1], duration, packet.is_keyframe):
@@ -126,6 +127,8 @@ class Clock:
     def _place_side(self, packet: Packet, arrival: Fraction) -> Iterator[Packet]:
         track, unit = self._tracks[packet.stream_index], Fraction(packet.time_base)
         is_sound = packet.stream is not None and packet.stream.type == "audio"
+        if packet.is_discard and track.end is not None and track.end > 0:
+            return  # Cut out by an edit list. Those before the start prime the decoder.
         duration = (packet.duration or 0) * unit if is_sound else Fraction(0)
         if (stamp := _seconds(packet, packet.pts)) is None:
             stamp = arrival - track.offset if track.expected is None else track.expected

@@ -87,17 +87,17 @@ class StreamCopier:
             self._filter = BitStreamFilterContext(_STRIPPING_FILTERS[codec], source, self._stream)
             if codec == "hevc" and (header := self._stream.codec_context.extradata):
                 self._stream.codec_context.extradata = _without_hevc_sei(header)
+        self._is_mp4 = muxer.output.format.name in ("mp4", "mov")
         # Apple's players want hvc1, which allows no parameters but those in the header.
-        is_mp4 = muxer.output.format.name in ("mp4", "mov")
-        is_hvc1 = is_mp4 and codec == "hevc" and source.codec_context.codec_tag == "hvc1"
+        is_hvc1 = self._is_mp4 and codec == "hevc" and source.codec_context.codec_tag == "hvc1"
         self._stream.codec_context.codec_tag = "hvc1" if is_hvc1 else _MUXERS_CHOICE
         self._step = max(1, round(1 / reader.rate / reader.time_base))
         self._last_dts: int | None = None
 
-    def copy(self, end: Fraction | None = None) -> None:
-        """Copy all tracks from the start of the file, up to `end` seconds if given."""
+    def copy(self, frames: int, end: Fraction | None = None) -> None:
+        """Copy all tracks of a file of so many `frames`, or stop at `end` seconds."""
         is_untimed = self._reader.container.format.name in _WITHOUT_DISPLAY_TIMES
-        held: list[Packet] = []  # Matroska's first packets come without decoding times.
+        held: list[Packet] = []
         with closing(self._reader.reopen()) as source:
             for packet in source.packets():
                 if packet.stream_index != source.stream.index:
@@ -110,16 +110,21 @@ class StreamCopier:
                     is_avi = source.container.format.name == "avi"
                     packet.pts = packet.dts = packet.dts if is_avi else counted
                 held.append(packet)
-                if packet.dts is None:
+                if packet.is_discard:  # Cut out by an edit list; kept if a later frame needs it.
+                    if not self._is_mp4:
+                        raise CannotCopyError
+                    continue
+                if packet.dts is None:  # As Matroska's first packets are.
                     if len(held) > _MAX_MISSING_DTS:
                         raise CannotCopyError
                     continue
                 if end is not None and packet.dts * source.time_base >= end:
                     return
                 for before, waiting in enumerate(held, 1 - len(held)):
-                    self._write(waiting, packet.dts + before * self._step)
+                    guess = packet.dts + before * self._step
+                    self._write(waiting, guess if waiting.dts is None else waiting.dts)
                 held.clear()
-        if held or not self.frame_count:
+        if self.frame_count < frames:
             raise CannotCopyError
 
     def _write(self, packet: Packet, dts: int) -> None:

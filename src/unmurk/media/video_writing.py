@@ -127,7 +127,7 @@ class VideoWriter:
         try:
             copier = StreamCopier(muxer, reader, strip=self._strip)
             muxer.add_side_tracks()
-            copier.copy(end)
+            copier.copy(frames, end)
             self.is_copy = True
         except (CannotCopyError, av.InvalidDataError):
             with suppress(UnmurkError):
