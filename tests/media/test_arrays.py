@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from unmurk.errors import UsageError
-from unmurk.media.arrays import full_scale, map_colour, to_rgb8
+from unmurk.media.arrays import full_scale
+from unmurk.media.images import map_colour, to_rgb8
 
 
 def invert(colour):
@@ -48,7 +49,7 @@ def test_a_pil_image_is_turned_upright_for_detection():
     ("image", "cause"),
     [
         (None, "NoneType"),
-        ("rtsp://me:secret@camera/live", "^rtsp://camera/live: an address"),
+        ("rtsp://me:secret@camera/live", "^camera-[0-9a-f]+: an address"),
         (np.zeros((3, 40, 40), np.uint8), "shape"),
         (np.zeros((0, 4, 3), np.uint8), "shape"),
         (np.zeros((4, 4, 3), np.int64), "int64"),

@@ -163,7 +163,7 @@ def test_gamut_tags_are_kept_or_reported_and_hdr_is_refused(tmp_path, caplog, su
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".gif", ".bmp"])
 def test_random_damage_gives_a_photo_or_a_clear_error(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("unmurk.media.photo_reading.MAX_PIXELS", 10_000)
+    monkeypatch.setattr("unmurk.media.photo_record.MAX_PIXELS", 10_000)
     path, rng = tmp_path / f"a{suffix}", np.random.default_rng(0)
     write_photo(path, Photo([gradient(height=16, width=16)], exif=camera_exif(6)))
     intact, refused = path.read_bytes(), 0
@@ -186,10 +186,8 @@ def test_deep_tiffs_agree_with_other_programs(tmp_path):
     cv2.imwrite(tmp_path / "lzw.tif", pixels[..., ::-1])
     tifffile.imwrite(tmp_path / "big-endian.tif", pixels, byteorder=">")
     tifffile.imwrite(tmp_path / "planar.tif", pixels.transpose(2, 0, 1), photometric="rgb")
-    for name in ("lzw", "big-endian"):
+    for name in ("lzw", "big-endian", "planar"):
         assert np.array_equal(read_photo(tmp_path / f"{name}.tif").pixels, pixels), name
-    with pytest.raises(UnmurkError, match="interleaved"):
-        read_photo(tmp_path / "planar.tif")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
 from unmurk.detection.tiling import find_in_tiles, tiled_placement
 from unmurk.detection.yolo_file import YoloFile
 from unmurk.errors import UsageError
-from unmurk.media.arrays import ImageLike, Rgb8, to_rgb8
+from unmurk.media.arrays import Rgb8
+from unmurk.media.images import ImageLike, to_rgb8
 from unmurk.restoration.condition import assess
 from unmurk.restoration.restorer import Restorer
 from unmurk.runtime.catalog import find_model

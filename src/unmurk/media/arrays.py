@@ -1,80 +1,20 @@
-"""Pictures as callers hold them (arrays, PIL images, paths), turned into pixels and back."""
+"""Arrays of pixels: their channels, depth and orientation, and conversions between them."""
 
 from __future__ import annotations
 
 import io
-import os
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
-
-from unmurk.errors import UsageError
-from unmurk.media.addresses import is_url, stream_name
+from PIL import Image
 
 Pixels: TypeAlias = NDArray[Any]
 """[H,W] or [H,W,C], C being 1 grey, 2 grey+alpha, 3 RGB or 4 RGBA; uint8, uint16 or float 0..1."""
 Rgb8: TypeAlias = NDArray[np.uint8]
-ImageLike: TypeAlias = Pixels | Image.Image | str | os.PathLike[str]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _STRIP_PIXELS = 1 << 16
-
-
-def to_rgb8(image: ImageLike) -> Rgb8:
-    """The upright picture as contiguous uint8 [H,W,3]; not copied if it already is that."""
-    if isinstance(image, Image.Image) and image.getexif().get(0x0112, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    return to_uint8(colour_of(to_pixels(image)))
-
-
-def map_colour(image: ImageLike, change: Callable[[Pixels], Pixels]) -> Pixels | Image.Image:
-    """Apply `change` to the colour of `image`, and give back the kind, shape and dtype it had.
-
-    `change` takes what `colour_of` returns, must not write to it, and returns the same shape and
-    dtype. A path gives an array; a palette image gives RGB or RGBA.
-    """
-    pixels = to_pixels(image)
-    changed = with_colour(pixels, change(colour_of(pixels)))
-    if not isinstance(image, Image.Image):
-        return changed.copy() if np.may_share_memory(changed, pixels) else changed
-    result = Image.fromarray(changed)
-    profile = image.info.get("icc_profile")
-    if image.mode == "CMYK":
-        result = convert_by_profile(result, "CMYK", profile)
-    elif image.mode in ("YCbCr", "HSV", "LAB", "I"):
-        result = result.convert(image.mode)
-    result.info = {key: value for key, value in image.info.items() if key != "transparency"}
-    return result
-
-
-def to_pixels(image: ImageLike) -> Pixels:
-    """The checked pixels of an array, a PIL image (as stored) or a photo's path (upright)."""
-    if isinstance(image, str) and is_url(image):
-        raise UsageError(
-            f"{stream_name(image)}: an address, where a picture is expected; "
-            "unmurk.restore_frames and unmurk.detect_frames read streams"
-        )
-    if isinstance(image, str | os.PathLike):
-        from unmurk.media.photos import read_still
-
-        return read_still(image)
-    if isinstance(image, Image.Image):
-        image = pixels_of_pil(image)
-    if not isinstance(image, np.ndarray):
-        raise UsageError(f"expected an array, a PIL image or a path, not {type(image).__name__}")
-    if image.ndim not in (2, 3) or image.size == 0 or channel_count(image) > 4:
-        raise UsageError(f"expected shape [H,W] or [H,W,C] with 1 to 4 channels, not {image.shape}")
-    if image.dtype.kind == "f":
-        low, high = image.min(), image.max()
-        # Resampling overshoots a little; far outside means another scale. NaN fails here too.
-        if not (low >= -0.5 and high <= 1.5):
-            raise UsageError(f"float pixels must lie in 0..1, not {low:g}..{high:g}")
-    elif image.dtype.kind != "u" or image.itemsize > 2:
-        raise UsageError(f"expected uint8, uint16 or float pixels, not {image.dtype}")
-    return image
 
 
 def channel_count(pixels: Pixels) -> int:
@@ -134,6 +74,14 @@ def to_uint8(pixels: Pixels) -> Rgb8:
     return result
 
 
+def unpremultiply(pixels: Pixels) -> None:
+    """Divide the colour by the alpha, in place."""
+    white, rounding = full_scale(pixels), 0 if pixels.dtype.kind == "f" else 0.5
+    for rows in _strips(*pixels.shape[:2]):
+        gain = white / np.maximum(pixels[rows, :, -1:], np.float32(1e-6))
+        pixels[rows, :, :-1] = (pixels[rows, :, :-1] * gain + rounding).clip(0, white)
+
+
 def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
     """Undo an orientation, as EXIF numbers them."""
     if orientation not in range(2, 9):
@@ -187,6 +135,15 @@ def convert_by_profile(image: Image.Image, mode: str, cmyk_profile: bytes | None
     )
     assert converted is not None
     return converted
+
+
+def cmyk_to_rgb(inks: Pixels, profile: bytes | None) -> Pixels:
+    image = Image.frombytes("CMYK", (inks.shape[1], inks.shape[0]), inks.tobytes())
+    return pixels_of_pil(convert_by_profile(image, "RGB", profile))
+
+
+def rgb_to_cmyk(pixels: Pixels, profile: bytes | None) -> Pixels:
+    return np.asarray(convert_by_profile(Image.fromarray(pixels), "CMYK", profile))
 
 
 def _strips(height: int, width: int) -> list[slice]:

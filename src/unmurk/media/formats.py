@@ -42,6 +42,12 @@ VIDEO_CONTAINER_OF_SUFFIX = {
 # Most of these begin like a TIFF, and would be read as their own small preview.
 RAW_SUFFIXES = frozenset(
     re.findall(r"\S+", ".dng .cr2 .cr3 .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq .gpr")
+) | {".crw", ".mrw", ".x3f", ".erf", ".kdc", ".dcr", ".mos", ".mef", ".rwl", ".srf", ".fff"}
+RAW_REFUSAL = "camera raw files are not supported; export it as a TIFF"
+# CR2, CR3, CRW, ORF, RW2, RAF, MRW, X3F and IIQ. The others are told from a TIFF by their tags.
+_RAW_SIGNATURE = (
+    rb"II\*\0....CR\x02|....ftypcrx |II....HEAPCCDR|IIR[OS]\x08\0|MMOR\0\0|IIU\0|FUJIFILMCCD-RAW"
+    rb"|\0MRM|FOVb|II\*\0....IIII.waR"
 )
 _UNREAD_PICTURE_SUFFIXES = RAW_SUFFIXES | frozenset(
     re.findall(r"\S+", ".ppm .pgm .pbm .pnm .pfm .jp2 .j2k .jpx .jxl .exr .hdr .tga .psd .qoi")
@@ -81,9 +87,14 @@ def first_bytes(path: Path, count: int = 512) -> bytes:
 
 
 def photo_format(head: bytes) -> str | None:
-    """The Pillow name of the format that begins with `head`."""
+    """The name of the format that begins with `head`."""
     matches = (name for name, start in _PHOTO_SIGNATURES.items() if re.match(start, head, re.S))
     return next(matches, None)
+
+
+def is_raw(path: Path, head: bytes) -> bool:
+    """Whether the name or the first bytes mark a camera's raw file."""
+    return path.suffix.lower() in RAW_SUFFIXES or bool(re.match(_RAW_SIGNATURE, head, re.S))
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -95,6 +106,8 @@ def kind_of(path: Path) -> Kind | None:
         head = b""  # Whoever goes on to read it reports why.
     if photo_format(head) and suffix not in (".mjpeg", ".mjpg"):
         return "photo"
+    if re.match(_RAW_SIGNATURE, head, re.S):
+        return "photo"  # So that it is refused as what it is.
     if suffix == ".ts" and head and b"\0" not in head:
         return None  # TypeScript
     if re.match(_VIDEO_SIGNATURE, head, re.S) or suffix in VIDEO_SUFFIXES:

@@ -1,5 +1,6 @@
 """A photo in memory: its pixels, and all that has to survive on the way to a new file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from unmurk.media.arrays import Pixels
@@ -7,6 +8,18 @@ from unmurk.runtime.fused.formats import Yuv
 
 MAX_PIXELS = 300_000_000
 """The most pixels in one file, all pages together. The largest phone photos have 200 million."""
+MAX_PAGES = 65535
+
+
+class UnsupportedPhotoError(Exception):
+    """A sound file of a kind that is refused. The message says which kind."""
+
+
+def check_size(pixel_count: int, page_count: int) -> None:
+    if pixel_count > MAX_PIXELS:
+        raise UnsupportedPhotoError(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+    if page_count > MAX_PAGES:
+        raise UnsupportedPhotoError(f"longer than the limit of {MAX_PAGES} pages or frames")
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,8 @@ class PhotoHeader:
     pixel_count: int
     byte_count: int
     """Of all pages together."""
+    orientation: int = 1
+    """How the first page is stored, as EXIF numbers it."""
 
 
 @dataclass
@@ -29,10 +44,14 @@ class Photo:
     icc_profile: bytes | None = None
     exif: bytes | None = None
     xmp: bytes | None = None
+    iptc: bytes | None = None
+    photoshop: bytes | None = None
+    """Photoshop's other resources, such as clipping paths."""
     dpi: tuple[float, float] | None = None
     durations: list[float] = field(default_factory=list)
     """Milliseconds for each page of an animation."""
     loop: int | None = None
+    """How many times an animation plays; 0 is for ever."""
     lossless: bool = True
     chroma: str = "444"
     """Colour at full resolution, at half the width (422), or at half of both sides (420)."""
@@ -47,9 +66,31 @@ class Photo:
     text: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     """What the file holds that a changed copy cannot keep."""
+    is_damaged: bool = False
+    """Whether the decoder had to guess at part of the picture."""
     planes: Yuv | None = None
     """To be written in the place of the only page, in the photo's `encoder_format`."""
 
     @property
     def pixels(self) -> Pixels:
         return self.pages[0]
+
+
+@dataclass(frozen=True)
+class PageSize:
+    """A page as it is stored, before it is turned upright."""
+
+    width: int
+    height: int
+    pixel_bytes: int
+    orientation: int = 1
+
+
+@dataclass(frozen=True)
+class StoredPhoto:
+    """A file whose header has been read, and whose pixels have not."""
+
+    photo: Photo
+    """The metadata, with no pages yet."""
+    sizes: list[PageSize]
+    decode: Callable[[], list[Pixels]]

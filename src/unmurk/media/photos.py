@@ -3,15 +3,16 @@
 import logging
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, Rgb8, colour_of, to_uint8
-from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX, walk_media
+from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX, first_bytes, walk_media
+from unmurk.media.photo_jpeg import strip_jpeg
 from unmurk.media.photo_reading import decode, decode_header
 from unmurk.media.photo_record import MAX_PIXELS, Photo, PhotoHeader
+from unmurk.media.photo_writing import encode, fit_to_format, without_metadata
 
 __all__ = [
     "MAX_PIXELS",
@@ -31,7 +32,7 @@ log = logging.getLogger("unmurk")
 
 def read_photo(path: str | os.PathLike[str]) -> Photo:
     """Every page, upright and at its own depth, with the metadata."""
-    return decode(Path(path), metadata=True)
+    return decode(Path(path))
 
 
 def read_header(path: str | os.PathLike[str]) -> PhotoHeader:
@@ -41,7 +42,7 @@ def read_header(path: str | os.PathLike[str]) -> PhotoHeader:
 
 def read_still(path: str | os.PathLike[str]) -> Pixels:
     """The upright pixels, at their own depth, of a photo that has one page."""
-    pages = decode(Path(path), metadata=False).pages
+    pages = decode(Path(path)).pages
     if len(pages) > 1:
         raise UnmurkError(
             f"{path}: holds {len(pages)} pages or frames where one picture is expected; "
@@ -66,18 +67,16 @@ def write_photo(
 
     With `strip`, no metadata is written except what says how to show the colours.
     """
-    from unmurk.media.photo_writing import encode, fit_to_format
-
     path = Path(path)
     format = format or PHOTO_FORMAT_OF_SUFFIX.get(path.suffix.lower())
     if format is None:
         raise UsageError(f"{path}: the name must end in a photo format, such as .jpg or .png")
     if strip and isinstance(photo, Photo):
-        photo = replace(photo, exif=None, xmp=None, text={}, left_out=[])
+        photo = without_metadata(photo)
     try:
         fitted = fit_to_format(photo if isinstance(photo, Photo) else Photo([photo]), format)
         with whole_file(path) as partial:
-            encode(fitted, partial)
+            partial.write_bytes(encode(fitted))
     except (ValueError, RuntimeError) as error:
         raise UnmurkError(f"{path}: cannot write: {error}") from error
     if fitted.left_out:
@@ -86,7 +85,10 @@ def write_photo(
 
 def copy_photo(source: Path, path: Path, photo: Photo, *, strip: bool = False) -> None:
     """Write the unchanged `photo`, read from `source`: byte for byte, unless `strip` is set."""
-    if strip:
+    if strip and photo.format == "JPEG" and read_header(source).orientation == 1:
+        with whole_file(path) as partial:
+            partial.write_bytes(strip_jpeg(first_bytes(source, -1)))
+    elif strip:
         write_photo(path, photo, format=photo.format, strip=True)
     else:
         with whole_file(path) as partial:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.media.arrays import ImageLike, to_pixels, to_rgb8
+from unmurk.media.images import ImageLike, to_pixels, to_rgb8
 
 WEIGHTS = Path(__file__).parent.parent / "weights" / "condition.npy"
 THRESHOLD = 0.5

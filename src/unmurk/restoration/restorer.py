@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple, get_args, overload
 from PIL import Image
 
 from unmurk.errors import UsageError
-from unmurk.media.arrays import ImageLike, Pixels, map_colour
+from unmurk.media.arrays import Pixels
+from unmurk.media.images import ImageLike, map_colour
 from unmurk.restoration.condition import Condition, assess
 from unmurk.restoration.models import ModelChoice, choose_model
 from unmurk.runtime.devices import Device, device_for_model
