@@ -21,7 +21,7 @@ _MB = 1_000_000
 _BASE_BYTES = 800 * _MB  # Python, the models, and the arrays that are kept for reuse.
 _BYTES_PER_CLIENT = 2 * _MB  # The buffers of its upload and its answer.
 _MIN_WORK_BYTES = 100 * _MB
-_MAX_CODEC_THREADS = 16
+_MAX_CODEC_THREADS = 48  # x264 takes no more cores than this for a 4K clip.
 _FULL_HD = 1920 * 1080
 _COSTLY_SUFFIXES = (".avif", ".heic", ".heif", ".hif")
 
@@ -81,7 +81,7 @@ def _photo_cost(job: Job) -> tuple[str, int]:
     """The photo's size in words, and the most memory that its job takes."""
     header = read_header(job.source.path)
     check_length(header.pixel_count // (header.width * header.height))
-    per_byte, per_pixel = (5, 8) if job.picture else (3, 4)
+    per_byte, per_pixel = (5, 8) if job.picture else (3, 5)
     if job.picture and job.picture.suffix in _COSTLY_SUFFIXES:
         per_pixel += 14
     needed = per_byte * header.byte_count + per_pixel * header.pixel_count
@@ -96,8 +96,8 @@ def _clip_cost(job: Job, total: int) -> tuple[str, int, Job]:
         width, height, format = decoder.width, decoder.height, decoder.format
     is_deep = format is None or format.padded_bits_per_pixel > 16
     threads = min(core_count(), _MAX_CODEC_THREADS)
-    per_pixel = 140 + 16 * threads if job.picture else 50 + 8 * threads
-    per_pixel += 70 + 4 * threads if is_deep else 0
+    per_pixel = 150 + 18 * threads if job.picture else 70 + 8 * threads
+    per_pixel += 50 + 4 * threads if is_deep else 0
     fixed = 80 * _MB
     # Frames may grow midway, so a small clip is given room for full HD if the budget has it.
     pixels = max(width * height, min(_FULL_HD, (total - fixed) // per_pixel))
