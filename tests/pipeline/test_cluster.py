@@ -35,7 +35,9 @@ def sources(tmp_path, scenes, make_video):
     pictures = [scenes.darken(scenes.day, noise=2, seed=seed) for seed in range(20)]
     for index, picture in enumerate(pictures):
         picture[10:30, index : index + 20] = (220, 0, 0)
-        Image.fromarray(picture).save(folder / f"{index}.png")
+        exif = Image.Exif()
+        exif[0x010F] = "Maker"
+        Image.fromarray(picture).save(folder / f"{index}.png", exif=exif)
     (folder / "7.jpg").write_bytes(b"not a photo")
     make_video(folder / "clips/walk.mp4", pictures * 4)
 
@@ -77,7 +79,7 @@ def test_outputs_equal_one_processs_after_a_worker_is_killed(unmurk, sources, sq
 
 
 def test_a_cluster_at_an_address(unmurk, sources):
-    arguments = ["restore", "in/0.png", "in/1.png", "--maps", "out/maps", "-o", "out"]
+    arguments = ["restore", "in/0.png", "in/1.png", "--maps", "out/maps", "-o", "out", "--strip"]
     unmurk(*arguments)
     Path("out").rename("expected")
     with start("-c", HEAD, cwd="in") as head:
@@ -89,6 +91,7 @@ def test_a_cluster_at_an_address(unmurk, sources):
         assert command.communicate(timeout=120)[0].count("restored") == 2
         assert doomed.communicate(timeout=120)[0] == "in/0.png: 3 workers died on it\n"
     assert contents("out") == contents("expected")
+    assert b"Maker" not in Path("out/0.png").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -258,6 +258,15 @@ def test_a_file_on_the_web_gives_every_frame(web_camera, tmp_path, make_video, n
     assert numbers_in(f"{web_camera}/{name}") == list(range(30))
 
 
+@pytest.mark.parametrize("name", ["a.ts", "unsized/a.ts"])
+def test_a_file_on_the_web_keeps_its_sound(web_camera, tmp_path, make_video, name):
+    make_video(tmp_path / "a.ts", [numbered(number) for number in range(50)], sound="aac")
+    library.restore_files(f"{web_camera}/{name}", tmp_path / "b.mp4", AS_IT_IS)
+    with av.open(tmp_path / "b.mp4") as file:
+        samples = sum(sound.samples for sound in file.decode(audio=0))
+    assert samples / 48000 == pytest.approx(2, abs=0.06)
+
+
 def test_a_file_that_comes_as_slowly_as_a_stream_is_read_once(web_camera, tmp_path, make_video):
     make_video(tmp_path / "a.ts", [numbered(n) for n in range(50)], options={"g": "1"})
     numbers = numbers_in(f"{web_camera}/slow/a.ts")

@@ -19,6 +19,9 @@ from unmurk.runtime.waiting import AbandonedError, call_unless
 
 # These go on to open other addresses, whose certificates FFmpeg would not check.
 _PLAYLIST_FORMATS = {"hls", "dash", "concat"}
+# These have no header, so a quick probe can miss a file's sound, or the times of its first packets.
+_HEADERLESS_FORMATS = {"mpegts", "mpeg", "flv", "hls"}
+_QUICK_PROBE = {"analyzeduration": "500000", "fpsprobesize": "3"}
 _PACE_WINDOW_SECONDS = 0.5
 _MAX_LIVE_PACE = 2
 _MAX_LIVE_BURST_SECONDS = 60
@@ -52,7 +55,7 @@ def open_url(
 
 
 def _open(url: str, name: str) -> "VideoReader | _Connection":
-    container = _connect(url, name)
+    container = _connect(url, name, _QUICK_PROBE)
     is_stills = container.format.name == "image2" or container.format.name.endswith("_pipe")
     # The size of a playlist is only that of its text.
     has_end = (container.size or 0) > 0 and container.format.name != "hls"
@@ -60,17 +63,20 @@ def _open(url: str, name: str) -> "VideoReader | _Connection":
         container.close()
         raise UnmurkError(f"{name}: a photo, not a stream; download it first")
     if has_end or (container.duration and not is_stills):
+        if container.format.name in _HEADERLESS_FORMATS and url.startswith("http"):
+            container.close()
+            container = _connect(url, name, {})
         return VideoReader(container, name)
     connection = _Connection(url, name, container)
     if not connection.outruns_clock:
         return connection
     # A camera may send a burst and then drop, but only a file starts the same way twice.
     container.close()
-    second = _Connection(url, name, _connect(url, name))
+    second = _Connection(url, name, _connect(url, name, _QUICK_PROBE))
     if not second.starts_like(connection):
         return second
     second.container.close()
-    return VideoReader(_connect_with_fetcher(url, name), name)
+    return VideoReader(_connect_with_fetcher(url, name, {}), name)
 
 
 class _Connection:
@@ -92,7 +98,8 @@ class _Connection:
 
     def again(self) -> NetworkFeed | None:
         """A new feed; None if the server starts over, as for a file that it sends slowly."""
-        connection = _Connection(self._url, self._name, _connect(self._url, self._name))
+        container = _connect(self._url, self._name, _QUICK_PROBE)
+        connection = _Connection(self._url, self._name, container)
         if not connection.starts_like(self):
             return connection.feed()
         connection.container.close()
@@ -129,8 +136,6 @@ class _Connection:
 def _options() -> dict[str, str]:
     return {
         "rtsp_flags": "prefer_tcp",  # Over UDP, a busy moment loses packets and smears frames.
-        "analyzeduration": "500000",
-        "fpsprobesize": "3",
         # FFmpeg would send the password to whoever answers.
         "tls_verify": "0" if trusts_any_certificate() else "1",
         "ca_file": authorities_file(),
@@ -138,9 +143,9 @@ def _options() -> dict[str, str]:
     }
 
 
-def _connect(url: str, name: str) -> InputContainer:
+def _connect(url: str, name: str, probing: dict[str, str]) -> InputContainer:
     try:
-        return open_container(url, name, options=_options(), timeout=TIMEOUT_SECONDS)
+        return open_container(url, name, options=_options() | probing, timeout=TIMEOUT_SECONDS)
     except UnmurkError as error:
         # All that FFmpeg tells of a certificate that it does not trust.
         if url.partition(":")[0].endswith("s") and str(error).endswith("input/output error"):
@@ -148,13 +153,13 @@ def _connect(url: str, name: str) -> InputContainer:
         # And this is all that it tells of a format that is not on the list.
         if not (url.startswith("http") and str(error).endswith("invalid argument")):
             raise
-    return _connect_with_fetcher(url, name)
+    return _connect_with_fetcher(url, name, probing)
 
 
-def _connect_with_fetcher(url: str, name: str) -> InputContainer:
+def _connect_with_fetcher(url: str, name: str, probing: dict[str, str]) -> InputContainer:
     from unmurk.media.http_fetcher import HttpFetcher  # Python's HTTP and TLS are slow to import.
 
-    options = _options()
+    options = _options() | probing
     options["format_whitelist"] += ",hls"
     options |= {"http_persistent": "0", "http_multiple": "0"}  # These need FFmpeg's own sockets.
     fetcher = HttpFetcher(name, TIMEOUT_SECONDS)

@@ -4,14 +4,13 @@ import logging
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from unmurk.errors import UnmurkError, UsageError, blaming
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.media.arrays import Pixels, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
@@ -21,8 +20,6 @@ from unmurk.pipeline.job_files import Job, label_file, map_files
 from unmurk.pipeline.photo_stages import photo_results
 from unmurk.pipeline.results import Models, Outcome, Record, Result
 from unmurk.runtime.fused.formats import Yuv
-
-Item = TypeVar("Item")
 
 log = logging.getLogger("unmurk")
 
@@ -65,12 +62,6 @@ def output_format(source: Path, output: Path, photo: Photo) -> str | None:
     asked = PHOTO_FORMAT_OF_SUFFIX.get(output.suffix.lower())
     claimed = PHOTO_FORMAT_OF_SUFFIX.get(source.suffix.lower())
     return asked if asked and asked != claimed else photo.format
-
-
-def _blaming_source(items: Iterable[Item], name: str) -> Iterator[Item]:
-    """Name the source in an error of reading it, which the writer around would take for its own."""
-    with blaming(name):
-        yield from items
 
 
 class _Run:
@@ -151,7 +142,7 @@ class _Run:
                 video_results(reader, self._models, draw=bool(picture), to_encode=True)
             ) as results,
         ):
-            for frame, result in _blaming_source(results, job.source.name):
+            for frame, result in results:
                 if hooks.on_stream_frame and job.source.is_stream:
                     hooks.on_stream_frame()
                 if hooks.stop.is_set() and not reader.is_live:

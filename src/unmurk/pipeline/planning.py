@@ -104,8 +104,8 @@ def plan_jobs(
     _protect_sources(plan.jobs, outputs)
     if outputs.overwrite:
         _protect_unread_originals(plan.jobs, given, skipped)
-    if plan.jobs and not is_lone and (skipped or outputs.has_pictures):
-        plan.lock = _run_lock(given, skipped, entries[0])
+    if not is_lone:
+        plan.lock = _run_lock(given, entries, skipped, outputs)
     if is_lone and (picture := pictures[0]):
         require_new(picture, outputs.overwrite)
     return plan
@@ -168,11 +168,16 @@ def _entries(
                 yield _Entry(Source(str(path), kind, str(path)), key, beside / inner)
 
 
-def _run_lock(given: list[Source], output_folders: list[Path], first: _Entry) -> Path:
-    """With no output folder named, it lies where the first picture goes."""
+def _run_lock(
+    given: list[Source], entries: list[_Entry], output_folders: list[Path], outputs: Outputs
+) -> Path | None:
+    """It lies where the first result goes. Streams need none, as their names hold the time."""
+    files = (e for e in entries if not e.source.is_stream and os.path.isfile(e.source.address))  # noqa: PTH113
+    if (first := next(files, None)) is None or not (output_folders or outputs.has_pictures):
+        return None
     folder = output_folders[0] if output_folders else first.beside.parent
     sources = "\0".join(sorted(map(_identity, given)))
-    return folder / f"run of {zlib.crc32(os.fsencode(sources))}"
+    return folder / f"{outputs.tag} {zlib.crc32(os.fsencode(sources))}"
 
 
 def _top_names(given: list[Source]) -> list[Path]:
