@@ -219,9 +219,9 @@ def test_what_a_killed_run_left_is_cleared_up(unmurk, scenes):
 def test_a_second_interruption_does_not_cost_the_partial_video(
     unmurk, scenes, make_video, read_video, monkeypatch
 ):
-    def interrupt_and_finish(writer, finish=video_writing.VideoWriter.finish):
+    def interrupt_and_close(writer, close=video_writing.VideoWriter.close):
         signal.raise_signal(signal.SIGINT)
-        finish(writer)
+        close(writer)
 
     def interrupt(_, job, done, expected):
         if done == 3:
@@ -229,7 +229,7 @@ def test_a_second_interruption_does_not_cost_the_partial_video(
 
     make_video("a.mp4", [scenes.night] * 9)
     monkeypatch.setattr(running._Progress, "frame_done", interrupt)
-    monkeypatch.setattr(video_writing.VideoWriter, "finish", interrupt_and_finish)
+    monkeypatch.setattr(video_writing.VideoWriter, "close", interrupt_and_close)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert unmurk("restore", "a.mp4", "-o", "b.mp4").status == 130
