@@ -192,7 +192,7 @@ def test_untagged_full_range_hd_is_bt709(tmp_path, make_video):
 def test_dolby_vision_is_refused_unless_it_has_a_base_layer(
     unmurk, make_video, scenes, matrix, is_refused
 ):
-    clip = make_video(Path("a.mp4"), [scenes.day] * 2, tags={"colorspace": matrix}, **X265)
+    clip = make_video(Path("a.mp4"), [scenes.day] * 6, tags={"colorspace": matrix}, **X265)
     clip.write_bytes(clip.read_bytes().replace(b"hev1", b"dvhe"))
     done = unmurk("restore", "a.mp4")
     assert (done.status, "a.mp4: Dolby Vision profile 5" in done.err) == (is_refused, is_refused)
