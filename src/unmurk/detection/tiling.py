@@ -49,7 +49,7 @@ def find_in_tiles(
     for box in tile_boxes(width, height, tile):
         left, top, right, bottom = box.tolist()
         found = find(rgb[top:bottom, left:right])
-        xyxy = found.xyxy + np.float32([left, top, left, top])
+        xyxy = found.xyxy + np.array([left, top, left, top], np.float32)
         is_seam = box != (0, 0, width, height)
         is_cut.append(((np.abs(xyxy - box) < _EDGE) & is_seam).any(axis=1))
         views.append(Detections(xyxy, found.confidence, found.class_id, found.class_names))

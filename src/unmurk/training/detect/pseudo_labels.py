@@ -34,7 +34,7 @@ from unmurk.runtime.overlap import in_parallel, photos_at_once
 MIN_CONFIDENCE = 0.3  # From here up to `sure`, a box is neither an object nor background.
 _SAME_OBJECT_IOU = 0.5
 _PART_SHARE = 0.8  # of a box that lies within another of its class, and so is a part of that one
-_CARRIED = ("person",)  # A rider overlaps the vehicle's box without being the same object.
+_CARRIED = "person"  # A rider overlaps the vehicle's box without being the same object.
 
 
 class FilledPhoto(NamedTuple):
@@ -96,7 +96,7 @@ def missing_objects(
     class_id = np.concatenate([photo.class_id, _renumbered(found, names)])
     xyxy = np.concatenate([photo.xyxy, found.xyxy])
     overlap, area = intersections(xyxy, xyxy), areas(xyxy)
-    is_carried = np.isin(class_id, [find_class(name, names) for name in _CARRIED])
+    is_carried = class_id == find_class(_CARRIED, names)
     is_same = (overlap > _SAME_OBJECT_IOU * (area[:, None] + area - overlap)) & (
         is_carried[:, None] == is_carried
     )
