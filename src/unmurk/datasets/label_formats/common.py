@@ -1,6 +1,5 @@
 """What every label format is read into, and the checks that they share."""
 
-import contextlib
 import math
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -10,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
 
 from unmurk.errors import UnmurkError
-from unmurk.media.photos import read_rgb
+from unmurk.media.photos import read_header
 
 UNSPLIT = "all"
-_PLAIN_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +100,8 @@ def labelled_photo(
     `extent` is the (width, height) that the labels state, if any; `relative` ones run from 0 to 1.
     A box may start at any of its corners. Boxes with no area are dropped.
     """
-    size, orientation = _upright_size(path)
+    header = read_header(path)
+    size, orientation = (header.width, header.height), header.orientation
     points = np.array([label.xyxy for label in labels], np.float64).reshape(-1, 2, 2)
     points.sort(axis=1)
     if not relative and len(points) and points.max() <= 1 and (points % 1).any():
@@ -136,16 +134,6 @@ def labelled_photo(
         ignore=np.array([label.ignore for label in labels], bool)[keep],
         area=np.where(stated_area > 0, stated_area, box_area).astype(np.float32)[keep],
     )
-
-
-def _upright_size(path: Path) -> tuple[tuple[int, int], int]:
-    """The width and height, and the EXIF orientation. The header is enough for most photos."""
-    # On any failure, the full reader either copes or names the cause.
-    with contextlib.suppress(Exception), Image.open(path, formats=_PLAIN_FORMATS) as photo:
-        orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
-        return (photo.size[::-1] if orientation in (5, 6, 7, 8) else photo.size), orientation
-    height, width = read_rgb(path).shape[:2]
-    return (width, height), 1
 
 
 def _same_shape(extent: tuple[float, float], size: tuple[int, int]) -> bool:
