@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 from unmurk.cli.main import run
 from unmurk.web import schemas
@@ -74,6 +74,15 @@ def test_strip_leaves_out_the_metadata(server, media, tmp_path, strength):
         query = f"strength={strength}&strip={strip}"
         answer = server.call(f"/v1/restore?{query}", (tmp_path / "a.jpg").read_bytes())
         assert (answer.status, b"Acme Cameras" in answer.body) == (200, not strip)
+
+
+@pytest.mark.parametrize("route", ["/v1/restore", "/v1/detect"])
+def test_a_raw_file_is_not_taken_for_its_thumbnail(server, tmp_path, route):
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags[254], tags[50706] = 1, b"\x01\x04\x00\x00"  # a preview, in DNG 1.4
+    Image.new("RGB", (64, 48)).save(tmp_path / "a.dng", "TIFF", tiffinfo=tags)
+    answer = server.call(route, (tmp_path / "a.dng").read_bytes())
+    assert answer.status == 422 and b"raw" in answer.body
 
 
 def test_a_forms_file_name_is_not_used(server, media, tmp_path):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fastapi import HTTPException
 
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
 from unmurk.media.photos import read_header
 from unmurk.media.video_reading import VideoReader
 from unmurk.pipeline.job_files import Job
@@ -23,7 +24,8 @@ _BYTES_PER_CLIENT = 2 * _MB  # The buffers of its upload and its answer.
 _MIN_WORK_BYTES = 100 * _MB
 _MAX_CODEC_THREADS = 48  # x264 takes no more cores than this for a 4K clip.
 _FULL_HD = 1920 * 1080
-_COSTLY_SUFFIXES = (".avif", ".heic", ".heif", ".hif")
+_PROBE_BYTES = 300 * _MB  # Opening a clip may decode its first frame.
+_ENCODER_BYTES_PER_PIXEL = {"AVIF": 40, "GIF": 40, "HEIF": 34, "WEBP": 90}
 
 
 def default_megabytes() -> int:
@@ -51,9 +53,17 @@ class MemoryBudget:
     def admit(self, job: Job, stop: threading.Event) -> Iterator[Job]:
         """Wait until there is room for `job`, and yield it as it is to be run."""
         if job.source.kind == "photo":
-            size, needed = _photo_cost(job)
+            file_bytes = job.source.path.stat().st_size  # Finding its header loads it whole.
+            with self._reserve(f"a file of {file_bytes // _MB} MB", file_bytes, stop):
+                size, needed = _photo_cost(job)
         else:
-            size, needed, job = _clip_cost(job, self._total)
+            with self._reserve("a clip", min(_PROBE_BYTES, self._total), stop):
+                size, needed, job = _clip_cost(job, self._total)
+        with self._reserve(size, needed, stop):
+            yield job
+
+    @contextmanager
+    def _reserve(self, size: str, needed: int, stop: threading.Event) -> Iterator[None]:
         if needed > self._total:
             raise HTTPException(
                 413,
@@ -67,7 +77,7 @@ class MemoryBudget:
                 self._changed.wait(0.2)
             self.free_bytes -= needed
         try:
-            yield job
+            yield
         finally:
             if needed > _MIN_WORK_BYTES:
                 _return_freed_memory()
@@ -82,9 +92,10 @@ def _photo_cost(job: Job) -> tuple[str, int]:
     header = read_header(job.source.path)
     check_length(header.pixel_count // (header.width * header.height))
     per_byte, per_pixel = (5, 8) if job.picture else (3, 5)
-    if job.picture and job.picture.suffix in _COSTLY_SUFFIXES:
-        per_pixel += 14
     needed = per_byte * header.byte_count + per_pixel * header.pixel_count
+    if job.picture:
+        per_pixel = _ENCODER_BYTES_PER_PIXEL.get(PHOTO_FORMAT_OF_SUFFIX[job.picture.suffix], 0)
+        needed = max(needed, 2 * header.byte_count + per_pixel * header.width * header.height)
     files = 2 * job.source.path.stat().st_size
     return f"a photo of {header.pixel_count / 1e6:.0f} megapixels", 20 * _MB + files + needed
 
