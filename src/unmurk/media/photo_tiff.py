@@ -212,7 +212,7 @@ def encode_tiff(photo: Photo) -> bytes:
             pixels = rgb_to_cmyk(to_uint8(pixels), photo.icc_profile)
         predictor = "none" if pixels.dtype.kind == "f" else "horizontal"
         encoded = vips.save(
-            "tiff", pixels, cmyk=cmyk, compression="deflate", level=1, predictor=predictor
+            "tiff", pixels, cmyk=cmyk, compression="deflate", level=2, predictor=predictor
         )
         tags = TagReader(encoded).chain()[0].tags
         start = writer.append(encoded)
