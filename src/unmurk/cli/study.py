@@ -49,10 +49,10 @@ def command(
     """
     with needs_extra("train"):
         from unmurk.studies.report import write_report
+        from unmurk.studies.study import Row, read_study
     from unmurk.studies.results import score_row
     from unmurk.studies.runs import train_runs
     from unmurk.studies.scoring import TestSet, model_file
-    from unmurk.studies.study import Row, read_study
     from unmurk.training.recipe import parse_changes
 
     study = read_study(name, "reduced" if reduced else "full", parse_changes(changes or []))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias
 
 from unmurk.errors import UnmurkError, UsageError, needs_extra
 from unmurk.training.recipe import read_settings, read_toml
+from unmurk.training.settings import PositiveCount, checked
 
 BUILT_IN = Path(__file__).with_name("built_in")
 
@@ -75,6 +76,27 @@ class Study:
         return list({run.name: run for row in self.rows for run in self.runs_of(row)}.values())
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Tables:
+    """The tables of a study's file, or of one of its rows, that are merged before use."""
+
+    set: dict[str, Any] = field(default_factory=dict)
+    score: dict[str, Any] = field(default_factory=dict)
+    full: dict[str, Any] = field(default_factory=dict)
+    reduced: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _StudyFile:
+    task: TaskName
+    row: list[dict[str, Any]]
+    title: str = ""
+    seeds: PositiveCount = 3
+    score: dict[str, Any] = field(default_factory=dict)
+    full: dict[str, Any] = field(default_factory=dict)
+    reduced: dict[str, Any] = field(default_factory=dict)
+
+
 def built_in_studies() -> dict[str, Path]:
     return {file.stem: file for file in sorted(BUILT_IN.glob("*.toml"))}
 
@@ -85,67 +107,34 @@ def read_study(name: str, setting: Setting, changes: Mapping[str, Any]) -> Study
     if not path.is_file():
         known = ", ".join(built_in_studies())
         raise UsageError(f"{name}: no such study; give a file or one of {known}")
-    table = read_toml(path)
     try:
-        kinds = {"task": str, "title": str, "seeds": int, "score": dict, "row": list}
-        _check(table, kinds | dict.fromkeys(get_args(Setting), dict))
-        score = _read_scoring(table.get("score", {}), Scoring())
-        study = Study(
-            table["task"],
-            table.get("title", path.stem),
-            [_read_row(entry, setting, score) for entry in table["row"]],
-            table.get("seeds", 3),
-            score,
-            table.get(setting, {}) | dict(changes),
-        )
+        file = checked(_StudyFile, read_toml(path))
+        rows = [_read_row(entry, setting, file.score) for entry in file.row]
+        settings = getattr(file, setting) | dict(changes)
+        score = checked(Scoring, file.score)
+        study = Study(file.task, file.title or path.stem, rows, file.seeds, score, settings)
         _check_rows(study)
-    except KeyError as error:
-        raise UnmurkError(f"{path}: {error} is missing") from error
-    except UsageError:
-        raise
-    except ValueError as error:
+    except UsageError as error:
         raise UnmurkError(f"{path}: {error}") from error
     return study
 
 
-def _read_scoring(table: Any, defaults: Scoring) -> Scoring:
-    _check(table, {name: type(value) for name, value in vars(defaults).items()})
-    return replace(defaults, **table)
-
-
-def _read_row(entry: Any, setting: Setting, score: Scoring) -> Row:
+def _read_row(entry: dict[str, Any], setting: Setting, score: dict[str, Any]) -> Row:
     """A row may have `full` and `reduced` tables of its own, which add to its `set`."""
-    kinds = {name: type(value) for name, value in vars(Row("")).items()} | {"score": dict}
-    _check(entry, kinds | dict.fromkeys(get_args(Setting), dict))
-    members = {name: value for name, value in entry.items() if name in kinds}
-    members["set"] = entry.get("set", {}) | entry.get(setting, {})
-    members["score"] = _read_scoring(entry.get("score", {}), score)
-    if not all(type(value) in (int, float) for value in entry.get("published", {}).values()):
-        raise ValueError("published scores must be numbers")
-    return Row(**members | {"name": entry["name"]})
-
-
-def _check(table: Any, kinds: dict[str, type]) -> None:
-    if not isinstance(table, dict):
-        raise ValueError("each row must be a [[row]] table")
-    for name, value in table.items():
-        if name not in kinds:
-            raise ValueError(f"no key '{name}'; there are: {', '.join(kinds)}")
-        if type(value) is not kinds[name]:
-            raise ValueError(f"'{name}' must be of type {kinds[name].__name__}, not {value!r}")
+    tables = checked(_Tables, {key: entry[key] for key in entry.keys() & vars(_Tables())})
+    merged = {"set": tables.set | getattr(tables, setting), "score": score | tables.score}
+    return checked(Row, {key: entry[key] for key in entry.keys() - vars(tables)} | merged)
 
 
 def _check_rows(study: Study) -> None:
-    if study.task not in get_args(TaskName):
-        raise ValueError(f"task must be one of {', '.join(get_args(TaskName))}")
-    if study.seeds < 1 or not study.rows or sum(row.baseline for row in study.rows) > 1:
-        raise ValueError("a study needs a seed, a row, and at most one baseline")
+    if not study.rows or sum(row.baseline for row in study.rows) > 1:
+        raise UsageError("a study needs a row, and at most one baseline")
     for place, row in enumerate(study.rows):
         earlier = study.rows[:place]
         if _slug(row.name) in (_slug(other.name) for other in earlier):
-            raise ValueError(f"'{row.name}' is too like the name of an earlier row")
+            raise UsageError(f"'{row.name}' is too like the name of an earlier row")
         if row.like and row.like not in (other.name for other in earlier if not other.model):
-            raise ValueError(f"'{row.name}' is like '{row.like}', which is no earlier, trained row")
+            raise UsageError(f"'{row.name}' is like '{row.like}', which is no earlier, trained row")
         if not (row.model or row.like):
             _check_recipe(study.task, study.settings | row.set, row.name)
 
@@ -159,7 +148,7 @@ def _check_recipe(task: TaskName, changes: dict[str, Any], row_name: str) -> Non
         settings = read_settings(task, str(changes.pop("recipe", "default")))
         task_type(task).recipe_type.from_settings(settings | changes)
     except UsageError as error:
-        raise ValueError(f"'{row_name}': {error}") from error
+        raise UsageError(f"'{row_name}': {error}") from error
 
 
 def _slug(name: str) -> str:

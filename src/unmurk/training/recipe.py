@@ -2,17 +2,18 @@
 
 import dataclasses
 import json
-import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.training.settings import Amount, Count, Positive, PositiveCount, Share, checked
 
 FORMAT_VERSION = 1
-LARGEST_BATCH = 4096
 BUILT_IN = Path(__file__).with_name("recipes")
 
 
@@ -20,35 +21,31 @@ BUILT_IN = Path(__file__).with_name("recipes")
 class Recipe:
     """The settings that every task has. Each task's subclass adds its own."""
 
-    epochs: float = 100
-    minutes: float = 0  # if set, the schedule spans this much time instead of `epochs`
-    batch_size: int = 16  # for each process
+    epochs: Positive = 100
+    minutes: Amount = 0  # if set, the schedule spans this much time instead of `epochs`
+    batch_size: Annotated[PositiveCount, Field(le=4096)] = 16  # for each process
     optimizer: Literal["adam", "sgd", "muon"] = "adam"
-    learning_rate: float = 1e-3
-    momentum: float = 0.9  # Adam's first beta
-    weight_decay: float = 0
+    learning_rate: Positive = 1e-3
+    momentum: Annotated[Share, Field(lt=1)] = 0.9  # Adam's first beta
+    weight_decay: Amount = 0
     schedule: Literal["cosine", "linear", "one-cycle", "hold-then-linear"] = "cosine"
-    warm_up: float = 0.02  # share of the run
-    clip_norm: float = 0  # 0: gradients are not clipped
-    average: float = 0  # decay of the moving average of the weights; 0: none
-    validations: int = 20
-    patience: int = 0  # stop after this many validations without a better score; 0: never
+    warm_up: Share = 0.02  # share of the run
+    clip_norm: Amount = 0  # 0: gradients are not clipped
+    average: Share = 0  # decay of the moving average of the weights; 0: none
+    validations: PositiveCount = 20
+    patience: Count = 0  # stop after this many validations without a better score; 0: never
     keep: Literal["best", "last"] = "best"
-    seed: int = 0
+    seed: Count = 0
     half: bool = False  # bfloat16, where the processor has it
     cuda_graph: bool = True
-    memory_share: float = 0.3  # of the device's free memory, for each bank of photos
-    draws_per_turn: int = 4  # of each photo, before a bank too small for its set loads others
+    memory_share: Share = 0.3  # of the device's free memory, for each bank of photos
+    draws_per_turn: PositiveCount = (
+        4  # of each photo, before a bank too small for its set loads others
+    )
     start_from: str = ""  # a model to fine-tune
 
     def __post_init__(self) -> None:
-        self.require_positive("epochs", "batch_size", "learning_rate", "validations")
-        self.require_positive("draws_per_turn")
-        self.require_share("momentum", "warm_up", "average", "memory_share")
-        if self.batch_size > LARGEST_BATCH:
-            raise UsageError(f"batch_size must be at most {LARGEST_BATCH}")
-        if self.momentum == 1:
-            raise UsageError("momentum must be below 1")
+        """Check what depends on several settings."""
 
     def require_positive(self, *names: str) -> None:
         for name in names:
@@ -62,11 +59,7 @@ class Recipe:
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        kinds = get_type_hints(cls)
-        for name in settings:
-            if name not in kinds:
-                raise UsageError(f"no setting '{name}'; there are: {', '.join(kinds)}")
-        return cls(**{name: _checked(name, value, kinds[name]) for name, value in settings.items()})
+        return checked(cls, dict(settings))
 
     def to_toml(self) -> str:
         settings = {"format": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -74,27 +67,6 @@ class Recipe:
             f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
             for name, value in settings.items()
         )
-
-
-def _checked(name: str, value: Any, kind: Any) -> Any:
-    """`value` as the `kind` that a field declares: a scalar, a Literal or a tuple of one kind."""
-    if get_origin(kind) is tuple:
-        if isinstance(value, list | tuple):
-            return tuple(_checked(name, item, get_args(kind)[0]) for item in value)
-        expected = "a list"
-    elif get_origin(kind) is Literal:
-        if value in get_args(kind):
-            return value
-        expected = "one of " + ", ".join(map(str, get_args(kind)))
-    elif type(value) is kind or (kind is float and type(value) is int):
-        if kind is str or 0 <= value < math.inf:
-            return kind(value)
-        raise UsageError(f"{name} cannot be negative and must be finite, not {value}")
-    else:
-        expected = {bool: "true or false", int: "a whole number", float: "a number"}.get(
-            kind, "text"
-        )
-    raise UsageError(f"{name} must be {expected}, not {value!r}")
 
 
 def built_in_recipes(task: str) -> dict[str, Path]:

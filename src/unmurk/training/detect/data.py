@@ -51,8 +51,8 @@ class DetectionData:
         self._rare_classes = choose_classes(recipe.rare_classes, self.class_names)
         self._size, self._with_depth = recipe.size, recipe.haze > 0
         repeats = recipe.repeats or (1,) * len(training)
-        if len(repeats) != len(training) or not all(repeats):
-            raise UsageError(f"repeats needs a number above 0 for each of {', '.join(training)}")
+        if len(repeats) != len(training):
+            raise UsageError(f"repeats needs a number for each of {', '.join(training)}")
         self._sources = []
         for labelled, count in zip(training.values(), repeats, strict=True):
             found = (find_class(name, self.class_names) for name in labelled.class_names)
