@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 import sys
@@ -8,7 +9,7 @@ from contextlib import ExitStack, closing
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, TiffImagePlugin
+from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from unmurk.cli.main import run
 from unmurk.web import schemas
@@ -83,6 +84,17 @@ def test_a_raw_file_is_not_taken_for_its_thumbnail(server, tmp_path, route):
     Image.new("RGB", (64, 48)).save(tmp_path / "a.dng", "TIFF", tiffinfo=tags)
     answer = server.call(route, (tmp_path / "a.dng").read_bytes())
     assert answer.status == 422 and b"raw" in answer.body
+
+
+def test_the_client_is_told_what_was_left_out(server, media):
+    photo = (media / "night.png").read_bytes()
+    assert "Unmurk-Warnings" not in server.call("/v1/restore", photo).headers
+    noted, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    notes.add_text("Comment", "gate at night")
+    Image.new("RGB", (64, 48), (9, 9, 9)).save(noted, "PNG", pnginfo=notes)
+    answer = server.call("/v1/restore?format=webp", noted.getvalue())
+    (warning,) = json.loads(answer.headers["Unmurk-Warnings"])
+    assert warning.startswith("restored.webp: written without its text notes")
 
 
 def test_a_forms_file_name_is_not_used(server, media, tmp_path):

@@ -1,6 +1,7 @@
 """The routes: thin callers of the pipeline."""
 
 import json
+import logging
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -24,6 +25,7 @@ from unmurk.runtime.devices import Device
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.guard import Guard
+from unmurk.web.job_warnings import JobWarnings
 from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
@@ -66,7 +68,8 @@ def create_app(settings: Settings) -> Guard:
         exception_handlers={UnmurkError: _explain, RequestValidationError: _explain},
     )
     upload = Depends(Uploads(settings.max_upload, settings.queue))
-    workers = Workers(budget)
+    workers, job_warnings = Workers(budget), JobWarnings()
+    logging.getLogger("unmurk").addHandler(job_warnings)
 
     def route(path: str, answer: dict[str, Any]) -> Any:
         # The guard checks the token; this only puts it in the description.
@@ -91,8 +94,9 @@ def create_app(settings: Settings) -> Guard:
 
         output, media_type = _output_for(source, options.format)
         job = Job(source, source.name, output, strip=options.strip)
-        outcome, seconds = await workers.run(job, load, request)
-        headers = _timing(seconds) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
+        with job_warnings.about(source.path.parent) as warnings:
+            outcome, seconds = await workers.run(job, load, request)
+        headers = _report(seconds, warnings) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
         if options.boxes:
             headers["Unmurk-Found"] = json.dumps(outcome.most_seen)
         headers["Content-Disposition"] = f'attachment; filename="{output.name}"'
@@ -106,7 +110,10 @@ def create_app(settings: Settings) -> Guard:
     ) -> Response:
         """Find people, vehicles and other things."""
         found = source.path.with_name("found.jsonl")
-        with found.open("w", encoding="utf-8") as lines:  # A long clip's may not fit in memory.
+        with (
+            found.open("w", encoding="utf-8") as lines,  # A long clip's may not fit in memory.
+            job_warnings.about(source.path.parent) as warnings,
+        ):
 
             def write(_: Job, record: Record) -> None:
                 lines.write(f"{replace(record, source=NAME).json_line()}\n")
@@ -118,7 +125,7 @@ def create_app(settings: Settings) -> Guard:
                 write,
             )
         media_type = "application/json" if outcome.frame_count == 1 else "application/x-ndjson"
-        return _answer(found, _timing(seconds), media_type)
+        return _answer(found, _report(seconds, warnings), media_type)
 
     @app.get("/v1/health")
     async def health() -> dict[str, str]:
@@ -160,8 +167,9 @@ class _FileAnswer(FileResponse):
     chunk_size = _MAX_BYTES_SENT_WHOLE // 2
 
 
-def _timing(seconds: float) -> dict[str, str]:
-    return {"Server-Timing": f"work;dur={1000 * seconds:.1f}"}
+def _report(seconds: float, warnings: list[str]) -> dict[str, str]:
+    headers = {"Server-Timing": f"work;dur={1000 * seconds:.1f}"}
+    return headers | ({"Unmurk-Warnings": json.dumps(warnings)} if warnings else {})
 
 
 async def _explain(request: Request, error: Exception) -> Response:

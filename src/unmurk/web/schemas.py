@@ -94,6 +94,7 @@ RESTORED: dict[str, Any] = {
         for name, description in {
             "Unmurk-Condition": "What it was judged to be: dark, hazy, both or fine; or several.",
             "Unmurk-Found": "With `boxes`: JSON, each label's highest count in one picture.",
+            "Unmurk-Warnings": "If there are any: JSON, what was damaged or had to be left out.",
             "Server-Timing": "`work;dur=` the milliseconds from reading it to having written it.",
         }.items()
     },
