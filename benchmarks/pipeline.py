@@ -28,9 +28,9 @@ import numpy as np
 from PIL import Image
 
 import unmurk
+from unmurk.concurrency.threads import core_count
 from unmurk.media.photos import list_photos, read_rgb
 from unmurk.media.video_encoding import H264_OPTIONS
-from unmurk.runtime.threads import core_count
 
 UNMURK = [sys.executable, "-m", "unmurk"]
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]

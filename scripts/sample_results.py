@@ -43,8 +43,9 @@ def results(folder: Path) -> Iterator[tuple[str, np.ndarray, float]]:
     yield "video", np.stack(frames), 3
     assert run(["restore", str(folder / "dark.mkv"), "-o", str(folder / "bright.mp4")]) == 0
     with av.open(folder / "bright.mp4") as clip:
-        means = [frame.to_ndarray(format="rgb24").mean((0, 1)) for frame in clip.decode(video=0)]
-    yield "command, video's mean colours", np.stack(means), 1
+        # In YUV, since FFmpeg's conversion to RGB rounds differently on each kind of processor.
+        planes = [frame.to_ndarray().reshape(6, -1) for frame in clip.decode(video=0)]
+    yield "command, video's mean levels", np.mean(planes, axis=2), 1
 
     found = unmurk.Detector(size=256, conf=0.5, arithmetic="f32")(SAMPLES / "dark.jpg")
     assert len(found)

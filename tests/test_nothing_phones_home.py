@@ -84,7 +84,12 @@ def addresses_used(folder, *arguments):
     result = subprocess.run(
         [*ISOLATED, "sh", "-c", network, "sh", *trace, sys.executable, *arguments],
         cwd=folder,
-        env={"PATH": os.environ["PATH"], "HOME": folder, "UNMURK_CACHE": cache_folder()},
+        env={
+            "PATH": os.environ["PATH"],
+            "HOME": folder,
+            "UNMURK_CACHE": cache_folder(),
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+        },
         capture_output=True,
         text=True,
     )

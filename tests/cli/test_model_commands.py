@@ -11,9 +11,16 @@ import onnx
 import pytest
 
 import unmurk
+from unmurk.backends.sessions import default_backend, open_session
 from unmurk.cli.main import run
-from unmurk.runtime.catalog import BUILT_IN
-from unmurk.runtime.general import open_session
+from unmurk.models.catalog import BUILT_IN
+
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(torch=None, onnxruntime=None)
+from unmurk.cli.main import main
+main()
+"""
 
 
 def json_lines(capsys):
@@ -60,10 +67,9 @@ def test_an_export_runs_in_opencv_and_in_unmurk(model, tmp_path, caplog):
     assert "general runtime" not in caplog.text
 
 
-def test_export_fixes_a_size_and_needs_no_pytorch(tmp_path):
-    script = "import sys; sys.modules['torch'] = None; from unmurk.cli.main import main; main()"
+def test_export_fixes_a_size_and_needs_no_extra(tmp_path):
     command = ["export", "diie", "-o", tmp_path / "out.onnx", "--size", "50"]
-    subprocess.run([sys.executable, "-c", script, *command], check=True)
+    subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS, *command], check=True)
     (entry,) = onnx.load(tmp_path / "out.onnx").graph.input
     assert [axis.dim_value for axis in entry.type.tensor_type.shape.dim] == [1, 3, 50, 50]
 
@@ -109,6 +115,16 @@ def test_bench_times_ours_and_a_peer_at_one_size(tmp_path, capsys):
     assert all((row["width"], row["height"], row["runs"]) == (64, 48, 3) for row in rows)
     assert max(row["times_fastest_peer"] for row in rows if row["model"] == "peer.onnx") == 1
     assert run(command) == 0 and "fastest peer" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(default_backend() != "openvino", reason="needs another runtime")
+def test_bench_without_onnx_runtime_times_the_rest_and_says_so():
+    command = ["bench", "--model=diie", "--same-graph", "--size=64x48", "--seconds=0"]
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_EXTRAS, *command], capture_output=True, text=True, check=True
+    )
+    assert "OpenVINO f32" in done.stdout and "ONNX Runtime" not in done.stdout
+    assert ".[bench]" in done.stderr
 
 
 def test_bench_knows_a_detector_that_does_not_say_so(square_detector, capsys):

@@ -6,19 +6,19 @@ import pytest
 from PIL import Image
 
 import unmurk
+from unmurk.backends import cpu_detector
 from unmurk.detection.class_names import COCO_CLASSES
 from unmurk.detection.decoding import decode
 from unmurk.detection.letterbox import place
-from unmurk.runtime import wide
-from unmurk.runtime.catalog import find_model
+from unmurk.models.catalog import find_model
 
 
-@pytest.mark.parametrize("backend", sorted({wide.default_backend(), "onnxruntime"}))
+@pytest.mark.parametrize("backend", sorted({cpu_detector.default_backend(), "onnxruntime"}))
 @pytest.mark.parametrize("size", [(1920, 1080), (333, 777), (4001, 3001), (40, 30), (2000, 60)])
 def test_boxes_are_in_the_pixels_of_the_source(
     make_square_detector, patches, monkeypatch, backend, size
 ):
-    monkeypatch.setattr(wide, "default_backend", lambda: backend)
+    monkeypatch.setattr(cpu_detector, "default_backend", lambda: backend)
     picture, boxes = patches(*size)
     found = unmurk.detect(picture, model=make_square_detector(names="['red', 'green']"))
     assert found.labels == ["red", "green"]
@@ -94,7 +94,9 @@ def test_auto_dehazes_only_for_detectors_that_others_trained(
     make_square_detector, photo, producer, condition, is_restored
 ):
     pictures = {"hazy": (0.25 * photo + 160).astype(np.uint8), "dark": photo // 10, "fine": photo}
-    detector = unmurk.Detector(make_square_detector(producer=producer, names="'ab'"), size=128)
+    detector = unmurk.Detector(
+        make_square_detector(producer=producer, names="['a', 'b']"), size=128
+    )
     seen = detector.prepare(pictures[condition]).scaled
     assert (seen != pictures[condition]).any() == is_restored
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 import unmurk
+from unmurk.backends.sessions import open_session
 from unmurk.detection.export import export_detector
-from unmurk.runtime.general import open_session
-from unmurk.runtime.wide import to_planes
+from unmurk.image.pixels import to_planes
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ import pytest
 from PIL import Image
 
 from unmurk import Detector
+from unmurk.backends import cpu_detector, openvino, quantisation
+from unmurk.backends.calibration import measure_parameters
+from unmurk.backends.sessions import default_backend
 from unmurk.cli.main import run
 from unmurk.evaluation import calibration
 from unmurk.files import cache_folder
 from unmurk.pipeline.reports import CocoResults
-from unmurk.runtime import int8, wide
-from unmurk.runtime.calibration import measure_grids
-from unmurk.runtime.general import default_backend
 
 pytestmark = pytest.mark.skipif(default_backend() != "openvino", reason="int8 needs OpenVINO")
 
@@ -39,9 +39,11 @@ def model(tmp_path, photo):
         weights = rng.normal(0, 0.3, shape) * rng.uniform(0.2, 3, (shape[0], 1, 1, 1))
         graph.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype("f4"), name))
     onnx.save(graph, path := tmp_path / "model.onnx")
-    grids = measure_grids(path, [photo])
-    assert set(grids) == {"image", "a", "residual", "averaged"}
-    onnx.helper.set_model_props(graph, {int8.METADATA_KEY: int8.grids_to_text(grids)})
+    parameters = measure_parameters(path, [photo])
+    assert set(parameters) == {"image", "a", "residual", "averaged"}
+    onnx.helper.set_model_props(
+        graph, {quantisation.METADATA_KEY: quantisation.parameters_to_text(parameters)}
+    )
     onnx.save(graph, path)
     return path
 
@@ -50,20 +52,20 @@ def model(tmp_path, photo):
 @pytest.mark.parametrize("eight_bit_weights", [False, True])
 def test_int8_is_close_to_float(model, photo, usual_size, eight_bit_weights, monkeypatch):
     if not eight_bit_weights:
-        monkeypatch.setattr(wide, "_has_integer_dot_product", lambda: False)
-    exact = wide.WideNetwork(model, "f32")(photo)
-    rounded = wide.WideNetwork(model)(photo, usual_size=usual_size)
+        monkeypatch.setattr(openvino, "_has_integer_dot_product", lambda: False)
+    exact = cpu_detector.CpuDetector(model, "f32")(photo)
+    rounded = cpu_detector.CpuDetector(model)(photo, usual_size=usual_size)
     assert 0.002 < (rounded - exact).std() / exact.std() < 0.04
 
 
 def test_compiled_graphs_are_cached_and_a_damaged_one_is_made_again(model, photo, monkeypatch):
-    first = wide.WideNetwork(model)(photo)
+    first = cpu_detector.CpuDetector(model)(photo)
     with monkeypatch.context() as patch:
-        patch.delattr(wide, "compile_graph")
-        np.testing.assert_array_equal(wide.WideNetwork(model)(photo), first)
+        patch.delattr(openvino, "compile_graph")
+        np.testing.assert_array_equal(cpu_detector.CpuDetector(model)(photo), first)
     (entry,) = (cache_folder() / "openvino").iterdir()
     entry.write_bytes(entry.read_bytes()[:-100] + bytes(100))
-    np.testing.assert_array_equal(wide.WideNetwork(model)(photo), first)
+    np.testing.assert_array_equal(cpu_detector.CpuDetector(model)(photo), first)
 
 
 def test_calibrate_writes_a_model_only_if_accuracy_holds(

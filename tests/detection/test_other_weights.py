@@ -7,10 +7,11 @@ import skimage.data
 import torch
 
 import unmurk
+from unmurk.models.catalog import find_model
+from unmurk.models.metadata import read_info
 from unmurk.networks.libreyolo import load_checkpoint
 from unmurk.networks.storage import load_network
-from unmurk.runtime.catalog import find_model
-from unmurk.runtime.quiet import import_hub
+from unmurk.telemetry import import_hub
 
 # Three of the anchors that libreyolo 1.6.0's LibreYOLO9Model gives for `IMAGE`, with `weights()`
 # loaded into it: left, top, right, bottom and two probabilities. One is from each level.
@@ -113,6 +114,7 @@ def test_detect_coco_is_downloaded_and_converted_once(checkpoint, monkeypatch):
     converted = output_as_theirs(load_network(find_model("detect-coco")))
     np.testing.assert_allclose(converted, THEIR_OUTPUT, rtol=0.01, atol=0.02)
     assert downloads == [("LibreYOLO/LibreYOLO9s", "LibreYOLO9s.pt")]
+    assert not read_info(find_model("detect-coco")).knows_haze
 
 
 def test_a_failed_download_says_what_to_do(monkeypatch):

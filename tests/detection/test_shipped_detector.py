@@ -3,9 +3,9 @@ import pytest
 import skimage.data
 
 import unmurk
-from unmurk.runtime import int8
-from unmurk.runtime.catalog import find_model
-from unmurk.runtime.model_file import read_model
+from unmurk.backends import quantisation
+from unmurk.backends.onnx_file import read_model
+from unmurk.models.catalog import find_model
 
 DAY = skimage.data.astronaut()
 CONDITIONS = {
@@ -24,7 +24,9 @@ def test_it_finds_the_astronaut(picture):
 
 
 def test_it_is_calibrated_and_int8_agrees_with_float():
-    assert int8.METADATA_KEY in {e.key for e in read_model(find_model("detect")).metadata_props}
+    assert quantisation.METADATA_KEY in {
+        e.key for e in read_model(find_model("detect")).metadata_props
+    }
     fast, exact = (unmurk.Detector(arithmetic=kind)(DAY)[0] for kind in ("fastest", "f32"))
     np.testing.assert_allclose(fast.xyxy, exact.xyxy, atol=5)
     np.testing.assert_allclose(fast.confidence, exact.confidence, atol=0.05)

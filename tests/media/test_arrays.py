@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from unmurk.errors import UsageError
-from unmurk.media.arrays import full_scale
+from unmurk.image.pixels import full_scale
 from unmurk.media.images import map_colour, to_rgb8
 
 

@@ -3,11 +3,12 @@ import dataclasses
 import pytest
 import torch
 
+from unmurk.backends.onnx_file import read_model
 from unmurk.errors import UnmurkError
+from unmurk.models.metadata import read_info, write_model
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight
 from unmurk.networks.storage import load_network, save_network
-from unmurk.runtime.model_file import read_info, read_model, write_model
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch import nn
 
+from unmurk.backends.sessions import open_session
 from unmurk.networks.attention import EMA, make_attention
 from unmurk.networks.folding import adopt_statistics, fold
 from unmurk.networks.storage import load_network, save_network
 from unmurk.networks.yolo import YoloV9
-from unmurk.runtime.general import open_session
 
 NAMES = ["cat", "dog"]
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from unmurk import Condition, Restorer
+from unmurk.image.conversion import convert
+from unmurk.image.formats import ColourMatrix, Format
 from unmurk.restoration.temporal import SceneWatcher, VideoRestorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
-from unmurk.runtime.fused.engine import convert
-from unmurk.runtime.fused.formats import Coding, Format
 
 
 def restore_video(pictures, restorer=None):
@@ -60,7 +60,7 @@ def test_dusk_is_followed_without_a_jump(scenes):
     assert levels[-1] == pytest.approx(brightness([alone])[0], abs=5)
 
 
-VIDEO = Format("uint8", Coding(0.2126, 0.0722, full_range=False))
+VIDEO = Format("uint8", ColourMatrix(0.2126, 0.0722, full_range=False))
 
 
 @pytest.fixture(params=[Format(), Format("uint16"), VIDEO], ids=str)

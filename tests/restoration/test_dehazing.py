@@ -7,9 +7,10 @@ from skimage import data
 
 import unmurk
 from unmurk.evaluation.fidelity import psnr
+from unmurk.image.operations import resize
 from unmurk.restoration import dcp
 from unmurk.restoration.condition import Condition, assess
-from unmurk.restoration.filters import guided_filter, resize, window_max, window_min
+from unmurk.restoration.filters import guided_filter, window_max, window_min
 
 PHOTOS = {"astronaut": data.astronaut(), "coffee": data.coffee(), "rocket": data.rocket()}
 each_photo = pytest.mark.parametrize("clear", PHOTOS.values(), ids=PHOTOS)

@@ -8,14 +8,15 @@ import pytest
 from skimage import data
 
 import unmurk
+from unmurk.backends.onnx_file import read_model
 from unmurk.datasets.darkness import darken_photo
 from unmurk.evaluation.cost import multiply_adds, parameter_count
 from unmurk.evaluation.fidelity import psnr
+from unmurk.models.catalog import find_model
+from unmurk.models.metadata import read_info, write_model
 from unmurk.networks.lowlight import Lowlight
 from unmurk.networks.storage import load_network, save_network
 from unmurk.restoration import lmcv
-from unmurk.runtime.catalog import find_model
-from unmurk.runtime.model_file import read_info, read_model, write_model
 
 
 def brighten(photo):

@@ -8,8 +8,8 @@ from PIL import Image
 
 import unmurk
 from unmurk import Condition, Restorer, UnmurkError, UsageError
+from unmurk.backends import session_restorer
 from unmurk.restoration import restorer as restorer_module
-from unmurk.restoration import unfused
 
 
 def scene(height=70, width=90, low=0.02, high=0.2):
@@ -151,7 +151,7 @@ def test_a_foreign_model_with_weights_beside_it(tmp_path):
 
 
 def test_a_wide_model_sees_a_smaller_copy_of_a_huge_photo(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(unfused, "MOST_GENERAL_PIXELS", 2000)
+    monkeypatch.setattr(session_restorer, "MAX_PIXELS", 2000)
     result = unmurk.restore(DARK, model=foreign(tmp_path / "wide.onnx", "y = Sin(x)"))
     assert "50×39 copy" in caplog.text and abs(result - np.sin(DARK / 255) * 255).max() < 1
 

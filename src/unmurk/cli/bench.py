@@ -1,5 +1,6 @@
 """`unmurk bench`."""
 
+import importlib.util
 import json
 import logging
 import re
@@ -51,14 +52,16 @@ def command(
       unmurk bench mobileie.onnx --model lowlight
       unmurk bench --model diie --same-graph --size 600x400
     """
+    from unmurk.compiler import host
+    from unmurk.concurrency.threads import core_count
     from unmurk.evaluation import speed
-    from unmurk.restoration.models import choose_model
-    from unmurk.runtime.catalog import find_model
-    from unmurk.runtime.fused.machine import host
-    from unmurk.runtime.threads import core_count
+    from unmurk.models.catalog import find_model
+    from unmurk.models.loader import choose_model
 
     picture = speed.murky_picture(*_parse_size(size))
     graphs = [(find_model(peer), peer.name) for peer in peers or ()]
+    if (graphs or same_graph) and not importlib.util.find_spec("onnxruntime"):
+        log.warning('ONNX Runtime is left out; to time it too, run  pip install ".[bench]"')
     contenders = []
     for model in models or _DEFAULT_MODELS:
         contenders.append(speed.ours(model, picture))

@@ -31,7 +31,7 @@ def command(
     from unmurk.datasets.labels import UNSPLIT, list_splits, read_labelled
     from unmurk.evaluation.calibration import calibrate
     from unmurk.files import require_new
-    from unmurk.runtime.catalog import find_model
+    from unmurk.models.catalog import find_model
 
     require_new(output, overwrite)
     photos, validation = [], {}

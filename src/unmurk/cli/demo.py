@@ -10,7 +10,7 @@ import typer
 from unmurk.cli.options import Overwrite
 
 if TYPE_CHECKING:
-    from unmurk.media.arrays import Pixels
+    from unmurk.image.pixels import Pixels
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 _CAPTIONS = {

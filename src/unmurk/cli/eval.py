@@ -40,8 +40,8 @@ def _restorer(
 ) -> None:
     from unmurk.datasets.pairs import pairs_to_score
     from unmurk.evaluation.restoration import score_pairs
+    from unmurk.models.devices import device_for_work
     from unmurk.restoration.restorer import Restorer
-    from unmurk.runtime.devices import device_for_work
 
     score_file = ScoreFile(json_file)
     task: Literal["lowlight", "dehaze"] = "dehaze" if context.info_name == "dehaze" else "lowlight"

@@ -53,7 +53,7 @@ def command(
     """
     from unmurk.datasets.labels import read_labelled
     from unmurk.evaluation import detection_report as report
-    from unmurk.runtime.devices import device_for_work
+    from unmurk.models.devices import device_for_work
 
     score_file = ScoreFile(json_file)
     if pictures:

@@ -32,9 +32,9 @@ def command(
     """
     from unmurk.detection.export import export_detector, label_file
     from unmurk.files import require_new
-    from unmurk.runtime.catalog import find_model
-    from unmurk.runtime.export import export_restorer
-    from unmurk.runtime.model_file import read_info
+    from unmurk.models.catalog import find_model
+    from unmurk.models.export import export_restorer
+    from unmurk.models.metadata import read_info
 
     source = find_model(model)
     info = read_info(source)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from unmurk.runtime.catalog import BUILT_IN, BuiltIn
-from unmurk.runtime.model_file import read_info
+from unmurk.models.catalog import BUILT_IN, BuiltIn
+from unmurk.models.metadata import read_info
 
 
 def command(

@@ -13,6 +13,7 @@ import typer
 
 from unmurk.cli.console import ProgressBar, printable
 from unmurk.cli.watchdog import exit_if_stuck
+from unmurk.models.devices import Device, device_for_work
 from unmurk.pipeline.batch import Runner, run_here, run_plan
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import Hooks
@@ -20,7 +21,6 @@ from unmurk.pipeline.planning import Outputs, plan_jobs
 from unmurk.pipeline.results import Models, Outcome
 from unmurk.pipeline.stopping import interrupted_once
 from unmurk.pipeline.unused_options import warn_of_unused_options
-from unmurk.runtime.devices import Device, device_for_work
 
 _BYTES_PER_FRAME = 30_000  # About that of 1080p video.
 

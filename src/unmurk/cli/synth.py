@@ -10,7 +10,7 @@ from unmurk.cli.console import printable, with_progress
 from unmurk.cli.options import Overwrite
 
 if TYPE_CHECKING:
-    from unmurk.media.arrays import Pixels
+    from unmurk.image.pixels import Pixels
     from unmurk.pipeline.synthesis import Degrade
 
 command = typer.Typer(
@@ -97,7 +97,7 @@ def haze(
     from unmurk.datasets.depth_sources import open_depth
     from unmurk.datasets.haze import DEFAULT_DENSITY, haze_photo
     from unmurk.datasets.random_generator import NumpyGenerator
-    from unmurk.media.arrays import to_uint8
+    from unmurk.image.pixels import to_uint8
 
     depth_of = open_depth(depth, disparity=disparity)
     densities = DEFAULT_DENSITY if density is None else (density, density)

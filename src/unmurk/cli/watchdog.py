@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from unmurk.runtime.waiting import POLL_SECONDS
+from unmurk.concurrency.waiting import POLL_SECONDS
 
 MAX_IDLE_SECONDS = 10.0
 _MIN_BUSY_SHARE = 0.01

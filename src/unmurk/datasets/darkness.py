@@ -7,7 +7,7 @@ import numpy as np
 from unmurk.datasets.haze import swell
 from unmurk.datasets.jpeg import compress
 from unmurk.datasets.random_generator import Array, NumpyGenerator, RandomGenerator
-from unmurk.media.arrays import Pixels, full_scale
+from unmurk.image.pixels import Pixels, full_scale
 
 _STRIP_PIXELS = 1 << 18
 

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.restoration.filters import Map, guided_filter, shrink
+from unmurk.image.operations import shrink
+from unmurk.restoration.filters import Map, guided_filter
 
 WORKING_SIDE = 128
 HORIZON = 0.35  # as a share of the height, from the top

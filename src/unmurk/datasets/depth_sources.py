@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from unmurk.datasets.depth import estimate_depth
 from unmurk.errors import UnmurkError, UsageError, needs_extra
-from unmurk.media.arrays import Rgb8, colour_of
+from unmurk.image.pixels import Rgb8, colour_of
 from unmurk.media.photos import list_photos, read_still
 from unmurk.restoration.filters import Map
 
@@ -30,7 +30,7 @@ def open_depth(name: str | None, *, disparity: bool = False) -> DepthSource:
         return lambda _, rgb: estimate_depth(rgb)
     if name.startswith("hf:"):
         with needs_extra("hf"):
-            from unmurk.networks.hub_depth import HubDepth
+            from unmurk.backends.pytorch.hub_depth import HubDepth
 
         model = HubDepth(name.removeprefix("hf:"))
         return lambda _, rgb: _normalise(model(rgb), model.gives_disparity)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unmurk.datasets.random_generator import Array, RandomGenerator
-from unmurk.media.arrays import Pixels, full_scale
-from unmurk.restoration.filters import Map, resize, shrink
+from unmurk.image.operations import resize, shrink
+from unmurk.image.pixels import Pixels, full_scale
+from unmurk.restoration.filters import Map
 
 # Optical depth, β·depth, of the far ground at densities 0 and 1.
 THINNEST, THICKEST = 0.25, 6.0

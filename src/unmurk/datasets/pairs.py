@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unmurk.datasets.pair_layouts import Pair, Split, find_pairs
 from unmurk.errors import UnmurkError
-from unmurk.media.arrays import Rgb8
+from unmurk.image.pixels import Rgb8
 from unmurk.media.photos import read_rgb
 
 __all__ = ["HELD_OUT_SHARE", "Pair", "find_pairs", "hold_out", "pairs_to_score", "read_pair"]

@@ -1,12 +1,12 @@
 """Finding objects in a picture: scale it, restore it where that helps, and run a detector."""
 
-import functools
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, get_args
 
+from unmurk.backends.interface import Arithmetic
+from unmurk.concurrency.shutdown import delays_exit
 from unmurk.detection.class_names import choose_classes
 from unmurk.detection.decoding import Selection
 from unmurk.detection.detections import Detections
@@ -15,13 +15,13 @@ from unmurk.detection.letterbox import MAX_SIZE, STRIDE, Placement, resize
 from unmurk.detection.tiling import find_in_tiles, tiled_placement
 from unmurk.detection.yolo_file import YoloFile
 from unmurk.errors import UsageError
-from unmurk.media.arrays import Rgb8
+from unmurk.image.pixels import Rgb8
 from unmurk.media.images import ImageLike, to_rgb8
+from unmurk.models.catalog import find_model
+from unmurk.models.devices import Device, device_for_model
+from unmurk.models.loader import cached, choose_model
 from unmurk.restoration.condition import assess
 from unmurk.restoration.restorer import Restorer
-from unmurk.runtime.catalog import find_model
-from unmurk.runtime.devices import Device, device_for_model
-from unmurk.runtime.wide import Arithmetic
 
 RestoreMode = Literal["auto", "off", "lowlight", "dehaze"]
 
@@ -100,6 +100,7 @@ class Detector:
         self.restorer = None if restore == "off" else Restorer(restore, device=device)
         """Makes the picture to draw boxes on."""
 
+    @delays_exit()
     def __call__(self, image: ImageLike) -> Detections:
         """The objects in an RGB array, a PIL image or a photo's path."""
         return self.finish(self.prepare(to_rgb8(image)))
@@ -108,6 +109,7 @@ class Detector:
         """The width and height that a picture of this size is scaled to."""
         return self._place(width, height).scaled
 
+    @delays_exit()
     def prepare(self, rgb: Rgb8, source_size: tuple[int, int] | None = None) -> Prepared:
         """The first half of a call, which a pipeline can run beside the second.
 
@@ -122,6 +124,7 @@ class Detector:
             scaled = self.restorer.restore_frame(scaled, replace(assess(scaled), darkness=0))
         return Prepared(scaled, placement)
 
+    @delays_exit()
     def finish(self, prepared: Prepared) -> Detections:
         """The second half of a call: the objects, in the source's pixels."""
         if not self._tile:
@@ -171,17 +174,10 @@ def _open_model(
     model: str | os.PathLike[str], size: int, device: Device, arithmetic: Arithmetic
 ) -> _Model:
     if isinstance(model, str) and model.startswith(_HUB_PREFIX):
-        return _open_from_hub(model.removeprefix(_HUB_PREFIX), size, device_for_model(device))
+        options = model.removeprefix(_HUB_PREFIX), size, device_for_model(device)
+        return cached(options, lambda: HubModel(*options))
     path = find_model(model).absolute()
-    status = path.stat()
-    return _open_file(path, (status.st_mtime_ns, status.st_size), size, device, arithmetic)
-
-
-@functools.lru_cache(maxsize=8)
-def _open_file(
-    path: Path, _version: object, size: int, device: Device, arithmetic: Arithmetic
-) -> _Model:
-    return YoloFile(path, size, device_for_model(device, path), arithmetic)
-
-
-_open_from_hub = functools.lru_cache(maxsize=2)(HubModel)
+    return cached(
+        (choose_model(path), size, device, arithmetic),
+        lambda: YoloFile(path, size, device_for_model(device, path), arithmetic),
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unmurk.detection.detections import Detections
-from unmurk.media.arrays import Pixels, Rgb8, channel_count, full_scale
+from unmurk.image.pixels import Pixels, Rgb8, channel_count, full_scale
 from unmurk.media.images import ImageLike, to_pixels
 
 _Box = tuple[int, int, int, int]

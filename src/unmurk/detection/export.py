@@ -4,12 +4,12 @@ from pathlib import Path
 
 import onnx
 
+from unmurk.backends.onnx_file import explained, read_model
 from unmurk.detection.letterbox import MAX_SIZE, STRIDE
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.runtime.export import folded
-from unmurk.runtime.general import explained
-from unmurk.runtime.model_file import read_info, read_model
+from unmurk.models.constant_folding import fold_constants
+from unmurk.models.metadata import read_info
 
 DEFAULT_SIZE = 640
 
@@ -35,7 +35,7 @@ def export_detector(source: Path, out: Path, size: int | None = None) -> None:
     _fix_shape(model.graph.output[0], [1, 4 + len(info.class_names), anchors])
     _rename_input(model.graph, "images")
     with explained(source, "export"):
-        model = folded(model)
+        model = fold_constants(model)
     model.producer_name, model.doc_string = "unmurk", f"Trained on: {info.training_data}"
     metadata = {
         "task": "detect",
@@ -43,6 +43,7 @@ def export_detector(source: Path, out: Path, size: int | None = None) -> None:
         "imgsz": repr([size, size]),
         "stride": str(STRIDE),
         "batch": "1",
+        "knows_haze": str(info.knows_haze),
     }
     onnx.helper.set_model_props(model, metadata)
     with whole_file(out) as graph, whole_file(label_file(out)) as labels:

@@ -14,7 +14,7 @@ class HubModel:
 
     def __init__(self, name: str, size: int, device: str) -> None:
         with needs_extra("hf"):
-            from unmurk.networks.hub_detector import HubDetector
+            from unmurk.backends.pytorch.hub_detector import HubDetector
 
         self._network, self._size = HubDetector(name, device), size
         self.class_names, self.device = self._network.class_names, device

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.backends.interface import Arithmetic
+from unmurk.backends.onnx_file import read_model
 from unmurk.detection.class_names import COCO_CLASSES
 from unmurk.detection.decoding import Selection, decode, select
 from unmurk.detection.detections import Detections
 from unmurk.detection.letterbox import Placement, pad, place
-from unmurk.errors import UnmurkError, UsageError, needs_extra
-from unmurk.runtime.checkpoints import CONVERTED
-from unmurk.runtime.model_file import read_info, read_model
-from unmurk.runtime.wide import Arithmetic, WideNetwork
+from unmurk.errors import UnmurkError, UsageError
+from unmurk.models.loader import open_detector
+from unmurk.models.metadata import export_knows_haze, read_info
 
 _USUAL_SHAPES = ((16, 9), (4, 3), (1, 1))  # Cameras, and tiles.
 _FLOAT16 = 10  # in onnx.proto
@@ -28,7 +29,6 @@ _LIBREYOLO_FAMILIES = ("yolo9", "yolo9_p2", "yolo9_e2e", "LIBREYOLO9")
 class _Interface:
     class_names: tuple[str, ...]
     knows_haze: bool
-    """Taken to hold for what unmurk trained, and for nothing else."""
     canvas: tuple[int, int] | None = None
     """The (width, height) that the graph is fixed to, if it is."""
     input_type: type = np.float32
@@ -45,13 +45,7 @@ class YoloFile:
         self.knows_haze = self._interface.knows_haze
         self._room = self._interface.canvas or size
         self._usual_canvases = {self.place(*shape).canvas for shape in _USUAL_SHAPES}
-        self._network: Callable[..., NDArray[np.float32]]
-        if device == "cpu":
-            self._network = WideNetwork(path, arithmetic, self._interface.input_type)
-        else:
-            with needs_extra("train"):
-                from unmurk.networks.yolo_on_device import DeviceYolo
-            self._network = DeviceYolo(path, device, half=arithmetic != "f32")
+        self._network = open_detector(path, device, arithmetic, self._interface.input_type)
 
     def place(self, width: int, height: int) -> Placement:
         return place(width, height, self._room)
@@ -86,7 +80,7 @@ def _read_interface(path: Path) -> _Interface:
         return _read_foreign_interface(path)
     if info.task != "detect":
         raise UsageError(f"{path}: a {info.task} model, not a detector")
-    return _Interface(info.class_names, knows_haze=not info.training_data.endswith(CONVERTED))
+    return _Interface(info.class_names, knows_haze=info.knows_haze)
 
 
 def _read_foreign_interface(path: Path) -> _Interface:
@@ -117,7 +111,7 @@ def _read_foreign_interface(path: Path) -> _Interface:
     parse = json.loads if is_libreyolo else ast.literal_eval
     return _Interface(
         _class_names(path, metadata.get("names"), parse, 0 if suppresses else result[1] - 4),
-        knows_haze=model.producer_name == "unmurk" and not model.doc_string.endswith(CONVERTED),
+        knows_haze=export_knows_haze(model),
         canvas=(shape[3], shape[2]) if min(shape[2:]) > 0 else None,
         input_type=np.float16 if taken.elem_type == _FLOAT16 else np.float32,
         suppresses=suppresses,

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import onnx
 
+from unmurk.backends import quantisation
+from unmurk.backends.calibration import measure_parameters
+from unmurk.backends.onnx_file import read_model
+from unmurk.backends.sessions import default_backend
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
 from unmurk.detection.letterbox import letterbox
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.detection_report import Progress, evaluate, scoring_detector
 from unmurk.files import whole_file
 from unmurk.media.photos import read_rgb
-from unmurk.runtime import int8
-from unmurk.runtime.calibration import measure_grids
-from unmurk.runtime.general import default_backend
-from unmurk.runtime.model_file import read_info, read_model
+from unmurk.models.metadata import read_info
 
 MOST_MAP50_LOST = 0.005
 CALIBRATION_PHOTOS = 300
@@ -46,10 +47,12 @@ def calibrate(
     if info is None or info.task != "detect":
         raise UsageError(f"{source}: not a detector that unmurk trained or converted")
     sample = photos[:: -(-len(photos) // CALIBRATION_PHOTOS)]
-    grids = measure_grids(source, (letterbox(read_rgb(p.path))[0] for p in progress(sample)))
+    grids = measure_parameters(source, (letterbox(read_rgb(p.path))[0] for p in progress(sample)))
     model = read_model(source)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    onnx.helper.set_model_props(model, metadata | {int8.METADATA_KEY: int8.grids_to_text(grids)})
+    onnx.helper.set_model_props(
+        model, metadata | {quantisation.METADATA_KEY: quantisation.parameters_to_text(grids)}
+    )
 
     with whole_file(out) as trial:
         trial.write_bytes(model.SerializeToString())

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from unmurk.backends.onnx_file import explained, free_size, read_model
+from unmurk.backends.sessions import open_session
 from unmurk.errors import UnmurkError
-from unmurk.runtime.general import explained, open_session
-from unmurk.runtime.model_file import free_size, read_info, read_model
+from unmurk.models.metadata import read_info
 
 
 def parameter_count(path: Path) -> int:
@@ -32,7 +33,7 @@ def multiply_adds(path: Path, height: int, width: int) -> int | None:
         model.graph.node.add(op_type="Shape", input=[name], output=[shape])
         model.graph.output.add(name=shape)
     try:
-        session = open_session(model.SerializeToString(), backend="onnxruntime")
+        session = open_session(model.SerializeToString())
         with explained(path):
             found = session(np.zeros((1, 3, height, width), np.float32))
     except UnmurkError:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from unmurk.concurrency.overlap import in_parallel, photos_at_once
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
 from unmurk.detection.detector import Detector
 from unmurk.evaluation.detection import SIZES, Accuracy, DetectionScores, require_scorable, score
-from unmurk.media.arrays import Rgb8
+from unmurk.image.pixels import Rgb8
 from unmurk.media.photos import read_rgb
-from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 Progress = Callable[[Sequence[LabelledPhoto]], Iterable[LabelledPhoto]]
 

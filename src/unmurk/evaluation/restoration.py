@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
+from unmurk.concurrency.overlap import in_parallel, photos_at_once
 from unmurk.datasets.pairs import Pair, read_pair
 from unmurk.errors import UnmurkError
 from unmurk.evaluation.fidelity import psnr, ssim
-from unmurk.media.arrays import Rgb8
-from unmurk.runtime.overlap import in_parallel, photos_at_once
+from unmurk.image.pixels import Rgb8
 
 
 @dataclass(frozen=True)

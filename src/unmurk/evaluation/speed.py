@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmurk.backends.interface import Precision
+from unmurk.backends.onnx_file import explained, free_size, read_model
+from unmurk.backends.openvino import openvino_core
+from unmurk.backends.sessions import Backend, open_session
 from unmurk.errors import UnmurkError
-from unmurk.media.arrays import Rgb8
-from unmurk.restoration.models import choose_model
+from unmurk.image.pixels import Rgb8
+from unmurk.models.loader import choose_model
+from unmurk.models.metadata import read_info
 from unmurk.restoration.restorer import restore
-from unmurk.runtime.general import Backend, Precision, explained, open_session, openvino_core
-from unmurk.runtime.model_file import free_size, read_info, read_model
 
 if TYPE_CHECKING:
     import onnx
@@ -111,7 +114,8 @@ def _turn(contender: Contender, seconds: float) -> None:
 
 
 def _runtimes() -> Iterator[tuple[str, Backend, Precision]]:
-    yield "ONNX Runtime", "onnxruntime", "f32"
+    if importlib.util.find_spec("onnxruntime"):
+        yield "ONNX Runtime", "onnxruntime", "f32"
     if importlib.util.find_spec("openvino"):
         yield "OpenVINO f32", "openvino", "f32"
         if "BF16" in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):

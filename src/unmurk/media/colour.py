@@ -7,10 +7,10 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoReformatter
 from av.video.reformatter import Interpolation as Sampling
 
-from unmurk.media.arrays import Pixels
+from unmurk.image.conversion import convert, to_rgb
+from unmurk.image.formats import ColourMatrix, Format, Picture, Yuv, arrays_of
+from unmurk.image.pixels import Pixels
 from unmurk.media.tone_mapping import tone_map
-from unmurk.runtime.fused.engine import convert
-from unmurk.runtime.fused.formats import Coding, Format, Picture, Yuv
 
 # Matrices, as FFmpeg numbers them (ITU-T H.273), and their weights of red and blue.
 BT709, BT601, BT2020, IPT = 1, 6, 9, 15
@@ -62,7 +62,7 @@ def frame_to_yuv(frame: av.VideoFrame) -> Yuv | None:
     )
     if not is_plain:
         return None
-    coding = Coding(*_WEIGHTS[frame.colorspace], frame.color_range == ColorRange.JPEG)
+    coding = ColourMatrix(*_WEIGHTS[frame.colorspace], frame.color_range == ColorRange.JPEG)
     return Yuv(_planes(frame), coding)
 
 
@@ -71,8 +71,7 @@ def frame_to_rgb(frame: av.VideoFrame, size: tuple[int, int] | None = None) -> P
     # FFmpeg's fast path truncates, which tints the shadows by up to a level: nothing in an
     # ordinary frame, but plain to see once a dark one is ten times brighter.
     if size is None and (planes := frame_to_yuv(frame)):
-        rgb: Pixels = convert(planes, Format())
-        return rgb
+        return to_rgb(planes)
     # AREA is the faster, but FFmpeg gets colours wrong with it at 16 bits.
     sampling = Sampling.BICUBIC if is_deep(frame) else Sampling.AREA
     return _scaled(frame, _scalers.to_small if size else _scalers.to_rgb, size, sampling)
@@ -105,12 +104,12 @@ def _scaled(
 
 def encoder_format(matrix: int) -> Format:
     """8-bit 4:2:0 of limited range."""
-    return Format("uint8", Coding(*_WEIGHTS[matrix], full_range=False))
+    return Format("uint8", ColourMatrix(*_WEIGHTS[matrix], full_range=False))
 
 
 def to_encoder_frame(picture: Picture, matrix: int) -> av.VideoFrame:
     """The sides must be even."""
-    planes = convert(picture, encoder_format(matrix)).planes
+    planes = arrays_of(convert(picture, encoder_format(matrix)))
     frame = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], "yuv420p")
     for target, plane in zip(_planes(frame), planes, strict=True):
         target[:] = plane

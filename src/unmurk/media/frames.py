@@ -7,10 +7,10 @@ import av
 import numpy as np
 
 from unmurk.errors import UnmurkError
+from unmurk.image.formats import Format, Picture, Yuv
+from unmurk.image.pixels import Pixels, turn_upright
 from unmurk.media import colour
-from unmurk.media.arrays import Pixels, turn_upright
 from unmurk.media.video_clock import Packet
-from unmurk.runtime.fused.formats import Format, Picture, Yuv
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _SAMPLE_SIZE = (256, 72)
@@ -56,7 +56,7 @@ class Frame:
         """The picture in the form that is quickest to get. It must not be written to."""
         if stored := colour.frame_to_yuv(self.picture):
             planes = [turn_upright(plane, self.orientation) for plane in stored.planes]
-            return Yuv(planes, stored.coding)
+            return Yuv(planes, stored.colour_matrix)
         return self.rgb()
 
     def sample(self) -> Pixels:

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from unmurk.errors import UsageError
-from unmurk.media.addresses import is_url, stream_name
-from unmurk.media.arrays import (
+from unmurk.image.pixels import (
     Pixels,
     Rgb8,
     channel_count,
@@ -19,6 +18,7 @@ from unmurk.media.arrays import (
     to_uint8,
     with_colour,
 )
+from unmurk.media.addresses import is_url, stream_name
 from unmurk.media.photos import read_still
 
 ImageLike: TypeAlias = Pixels | Image.Image | str | os.PathLike[str]

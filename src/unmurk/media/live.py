@@ -16,10 +16,10 @@ from typing import Any, Protocol
 import av
 from av.container import InputContainer
 
+from unmurk.concurrency.waiting import POLL_SECONDS
 from unmurk.errors import UnmurkError
 from unmurk.media.frames import Frame, check_picture
 from unmurk.media.video_reading import frame_rate, main_video_stream
-from unmurk.runtime.waiting import POLL_SECONDS
 
 TIMEOUT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmurk.image.pixels import Pixels, channel_count, full_scale, unpremultiply
 from unmurk.media import photo_metadata as metadata
 from unmurk.media import photo_pillow, vips
-from unmurk.media.arrays import Pixels, channel_count, full_scale, unpremultiply
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import simplejpeg
 
+from unmurk import memory
+from unmurk.image.pixels import Pixels, channel_count, cmyk_to_rgb, rgb_to_cmyk
 from unmurk.media import photo_metadata as metadata
 from unmurk.media import vips
-from unmurk.media.arrays import Pixels, channel_count, cmyk_to_rgb, rgb_to_cmyk
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto, UnsupportedPhotoError
-from unmurk.runtime import memory
 
 _QUALITY = 95
 _START, _END = b"\xff\xd8", b"\xff\xd9"

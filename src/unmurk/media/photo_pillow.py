@@ -4,7 +4,7 @@ import io
 
 from PIL import Image, ImageFile
 
-from unmurk.media.arrays import Pixels, has_alpha, pixels_of_pil
+from unmurk.image.pixels import Pixels, has_alpha, pixels_of_pil
 from unmurk.media.photo_metadata import orientation_of
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto, check_size
 

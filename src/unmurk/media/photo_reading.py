@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from unmurk.errors import UnmurkError
+from unmurk.image.pixels import turn_upright
 from unmurk.media import photo_metadata as metadata
-from unmurk.media.arrays import turn_upright
 from unmurk.media.formats import RAW_REFUSAL, first_bytes, is_raw, photo_format
 from unmurk.media.photo_heif import open_avif, open_heic
 from unmurk.media.photo_jpeg import open_jpeg

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from unmurk.media.arrays import Pixels
-from unmurk.runtime.fused.formats import Yuv
+from unmurk.image.formats import Yuv
+from unmurk.image.pixels import Pixels
 
 MAX_PIXELS = 300_000_000
 """The most pixels in one file, all pages together. The largest phone photos have 200 million."""

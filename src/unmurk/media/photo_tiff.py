@@ -4,9 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from unmurk.media import photo_metadata as metadata
-from unmurk.media import photo_pillow, vips
-from unmurk.media.arrays import (
+from unmurk.image.pixels import (
     Pixels,
     channel_count,
     cmyk_to_rgb,
@@ -15,6 +13,8 @@ from unmurk.media.arrays import (
     to_uint8,
     unpremultiply,
 )
+from unmurk.media import photo_metadata as metadata
+from unmurk.media import photo_pillow, vips
 from unmurk.media.formats import RAW_REFUSAL
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto, UnsupportedPhotoError
 from unmurk.media.tiff_tags import (

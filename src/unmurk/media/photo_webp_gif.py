@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from unmurk.image.pixels import Pixels
 from unmurk.media import vips
-from unmurk.media.arrays import Pixels
 from unmurk.media.photo_metadata import EXIF_PREFIX, orientation_of
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto, check_size
 

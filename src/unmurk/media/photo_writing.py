@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmurk.media.arrays import Pixels, channel_count, colour_of, full_scale, has_alpha, to_uint8
+from unmurk.image.formats import JPEG_MATRIX, Format
+from unmurk.image.pixels import Pixels, channel_count, colour_of, full_scale, has_alpha, to_uint8
 from unmurk.media.photo_heif import encode_avif, encode_heic
 from unmurk.media.photo_jpeg import encode_jpeg
 from unmurk.media.photo_metadata import EXIF_PREFIX
@@ -13,7 +14,6 @@ from unmurk.media.photo_png import encode_png
 from unmurk.media.photo_record import Photo
 from unmurk.media.photo_tiff import encode_tiff
 from unmurk.media.photo_webp_gif import encode_gif, encode_webp
-from unmurk.runtime.fused.formats import JPEG_CODING, Format
 
 _ENCODERS = {
     "JPEG": encode_jpeg,
@@ -26,7 +26,7 @@ _ENCODERS = {
     "AVIF": encode_avif,
 }
 _LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383, "GIF": 65535}
-_JPEG_PLANES = Format("uint8", JPEG_CODING)
+_JPEG_PLANES = Format("uint8", JPEG_MATRIX)
 _MIN_PIXELS_FOR_PLANES = 2_000_000  # A smaller photo does not repay compiling a model for them.
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.media.arrays import Pixels, Rgb8, colour_of, to_uint8
+from unmurk.image.pixels import Pixels, Rgb8, colour_of, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX, first_bytes, walk_media
 from unmurk.media.photo_jpeg import strip_jpeg
 from unmurk.media.photo_reading import decode, decode_header

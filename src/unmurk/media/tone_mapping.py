@@ -1,9 +1,6 @@
 """From HDR to standard range, by the curves of ITU-R BT.2100 and of an SDR display."""
 
-from unmurk.runtime.fused.ends import Port
-from unmurk.runtime.fused.formulas import choose, clip, combine, exp, power
-from unmurk.runtime.fused.function import FusedFunction
-from unmurk.runtime.fused.planes import Plane
+from unmurk.compiler import FusedFunction, Plane, Port, choose, clip, combine, exp, power
 
 _PAPER_WHITE_NITS = 203
 _KNEE = 0.5

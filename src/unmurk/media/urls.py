@@ -10,12 +10,12 @@ from functools import partial
 import av
 from av.container import InputContainer
 
+from unmurk.concurrency.waiting import AbandonedError, call_unless
 from unmurk.errors import UnmurkError
 from unmurk.media.addresses import NETWORK_SCHEMES
 from unmurk.media.certificates import authorities_file, trusts_any_certificate, untrusted
 from unmurk.media.live import TIMEOUT_SECONDS, LiveReader, NetworkFeed, no_picture
 from unmurk.media.video_reading import VideoReader, frame_rate, main_video_stream, open_container
-from unmurk.runtime.waiting import AbandonedError, call_unless
 
 # These go on to open other addresses, whose certificates FFmpeg would not check.
 _PLAYLIST_FORMATS = {"hls", "dash", "concat"}

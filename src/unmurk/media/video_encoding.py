@@ -8,13 +8,13 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
+from unmurk.image.conversion import to_rgb
+from unmurk.image.formats import Picture
+from unmurk.image.pixels import Pixels
 from unmurk.media import colour
-from unmurk.media.arrays import Pixels
 from unmurk.media.frames import Frame
 from unmurk.media.video_muxing import Reader
 from unmurk.media.video_reading import codec_threads
-from unmurk.runtime.fused.engine import convert
-from unmurk.runtime.fused.formats import Format, Picture
 
 # Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
 H264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
@@ -70,7 +70,7 @@ class VideoEncoder:
         encoder = self.stream.codec_context
         upright = frame.upright() if changed is None else changed
         if frame.size != (encoder.width, encoder.height):
-            upright = _fit(convert(upright, Format()), encoder.width, encoder.height)
+            upright = _fit(to_rgb(upright), encoder.width, encoder.height)
         picture = colour.to_encoder_frame(upright, encoder.colorspace)
         stamp = round(frame.time / self._unit)
         stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)

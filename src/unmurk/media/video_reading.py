@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from unmurk.concurrency.cpu_quota import cpu_quota
+from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError
 from unmurk.media.formats import first_bytes
 from unmurk.media.frames import (
@@ -23,7 +24,6 @@ from unmurk.media.frames import (
 )
 from unmurk.media.video_clock import Clock, Packet
 from unmurk.media.video_deinterlacing import deinterlace
-from unmurk.runtime.threads import core_count
 
 # Tags need not be UTF-8. PyAV 19 passes such bytes through; 18, the last for Python 3.11, if asked.
 ANY_TAG_ENCODING: dict[str, Any] = (

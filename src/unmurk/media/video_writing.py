@@ -13,6 +13,7 @@ import av
 
 from unmurk.errors import UnmurkError
 from unmurk.files import remove_unfinished, whole_file
+from unmurk.image.formats import Picture
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import Frame
 from unmurk.media.video_copying import (
@@ -25,7 +26,6 @@ from unmurk.media.video_copying import (
 from unmurk.media.video_encoding import VideoEncoder
 from unmurk.media.video_muxing import Muxer, Reader
 from unmurk.media.video_reading import DamagedVideoError, VideoReader
-from unmurk.runtime.fused.formats import Picture
 
 log = logging.getLogger("unmurk")
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
-from unmurk.media.arrays import Pixels, channel_count
-from unmurk.runtime import memory
-from unmurk.runtime.threads import core_count
+from unmurk import memory
+from unmurk.concurrency.threads import core_count
+from unmurk.image.pixels import Pixels, channel_count
 
 if TYPE_CHECKING:
     from pyvips import Image

@@ -104,7 +104,7 @@ class Dehazer(nn.Module):
         self.judge = nn.Sequential(
             _convolve(2 * sum(self.feature_widths), 96, 1), nn.Conv2d(96, scene_width, 1)
         )
-        self.steering = nn.Identity()  # where video hooks in to steady the scene
+        self.smoothing = nn.Identity()  # where video hooks in to steady the scene
         self.advise = nn.ModuleList(_head(scene_width, width) for width in widths)
         self.decoder = nn.ModuleList(_convolve(width, width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
@@ -127,7 +127,7 @@ class Dehazer(nn.Module):
         A `stride` gives only every so many rows and columns, which is enough for a loss.
         """
         features = self.encode(image)
-        scene = self.steering(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
+        scene = self.smoothing(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
         decoded = self._decode(features[1:], scene)
         lighting = self.lighting(scene) * 0.25
         clamp = _ClampThatRecovers.apply if self.training else torch.clamp

@@ -62,7 +62,7 @@ log = logging.getLogger("unmurk")
 def convert(checkpoint: Path, target: Path, training_data: str) -> None:
     network = load_checkpoint(checkpoint)
     log.info("Converting %s, once.", checkpoint.name)
-    save_network(network, target, training_data=training_data)
+    save_network(network, target, training_data=training_data, knows_haze=False)
 
 
 def load_checkpoint(path: Path) -> YoloV9:

@@ -144,7 +144,7 @@ class Lowlight(nn.Module):
             nn.SiLU(),
             head,
         )
-        self.steering = nn.Identity()  # Video hooks this to steady the scene.
+        self.smoothing = nn.Identity()  # Video hooks this to steady the scene.
 
     def forward(
         self, image: Tensor, statistics: Tensor | None = None, jitter: Tensor | None = None
@@ -154,7 +154,7 @@ class Lowlight(nn.Module):
         `jitter` is added to what the meter sees of them, to regularise it in training.
         """
         statistics = measure(image) if statistics is None else statistics
-        scene = self.steering(self._decide(statistics, jitter))
+        scene = self.smoothing(self._decide(statistics, jitter))
         need, greyness, brightest, *learnt = scene.split((1, 1, 1, *LEARNT_PARTS), 1)
         floor, toe, shoulder, grade, code = learnt
         colour = 1 - greyness * need

@@ -19,8 +19,9 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
+from unmurk.backends.onnx_file import read_model
 from unmurk.errors import UnmurkError
-from unmurk.runtime.model_file import ModelInfo, read_info, read_model, write_model
+from unmurk.models.metadata import ModelInfo, read_info, write_model
 
 OPSET = 18
 
@@ -35,7 +36,9 @@ ARCHITECTURES: dict[str, str] = {
 }
 
 
-def save_network(network: nn.Module, path: Path, *, training_data: str) -> None:
+def save_network(
+    network: nn.Module, path: Path, *, training_data: str, knows_haze: bool = True
+) -> None:
     """Write `network` to `path`. The network itself keeps its device and mode."""
     frozen: Any = copy.deepcopy(network).cpu().float().eval()
     model = frozen.to_onnx() if hasattr(frozen, "to_onnx") else _restorer_to_onnx(frozen)
@@ -48,6 +51,7 @@ def save_network(network: nn.Module, path: Path, *, training_data: str) -> None:
         parameters=sum(parameter.numel() for parameter in frozen.parameters()),
         size_multiple=getattr(frozen, "size_multiple", 1),
         tolerates_bfloat16=getattr(frozen, "tolerates_bfloat16", False),
+        knows_haze=knows_haze and frozen.task == "detect",
     )
     write_model(model, info, path)
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
+from unmurk.concurrency.overlap import in_parallel, photos_at_once
 from unmurk.pipeline.guard import run_guarded
 from unmurk.pipeline.job_files import Job, output_paths
 from unmurk.pipeline.jobs import Hooks, run_job
@@ -17,7 +18,6 @@ from unmurk.pipeline.planning import Outputs, Plan
 from unmurk.pipeline.reruns import settle_existing
 from unmurk.pipeline.results import Models, Outcome
 from unmurk.pipeline.stopping import Countdown
-from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 Done = TypeVar("Done")
 Runner = Callable[[list[Job], Hooks], Generator[Outcome, None, None]]

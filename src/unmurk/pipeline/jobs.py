@@ -12,14 +12,14 @@ from pathlib import Path
 
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.media.arrays import Pixels, to_uint8
+from unmurk.image.formats import Yuv
+from unmurk.image.pixels import Pixels, to_uint8
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
 from unmurk.media.photo_writing import encoder_format
 from unmurk.media.photos import Photo, copy_photo, read_photo, write_photo
 from unmurk.pipeline.job_files import Job, label_file, map_files
 from unmurk.pipeline.photo_stages import photo_results
 from unmurk.pipeline.results import Models, Outcome, Record, Result
-from unmurk.runtime.fused.formats import Yuv
 
 log = logging.getLogger("unmurk")
 

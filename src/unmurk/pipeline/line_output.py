@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from unmurk.runtime.waiting import AbandonedError, call_unless
+from unmurk.concurrency.waiting import AbandonedError, call_unless
 
 
 class LineOutput:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from unmurk.media.arrays import Pixels, colour_of, to_uint8, with_colour
+from unmurk.image.formats import Format
+from unmurk.image.pixels import Pixels, colour_of, to_uint8, with_colour
 from unmurk.media.photos import Photo
 from unmurk.pipeline.job_files import MAP_NAMES
 from unmurk.pipeline.results import Models, Result
 from unmurk.restoration.condition import assess
-from unmurk.runtime.fused.formats import Format
 
 MapSink = Callable[[int, str, Pixels], None]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
     from unmurk.detection.detector import Detector
-    from unmurk.media.arrays import Pixels
+    from unmurk.image.pixels import Pixels
     from unmurk.restoration.condition import Condition
     from unmurk.restoration.restorer import Restorer
 

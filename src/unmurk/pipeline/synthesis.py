@@ -11,7 +11,7 @@ from unmurk.datasets.label_formats import coco
 from unmurk.datasets.labels import UNSPLIT, LabelledSet, is_labelled, list_splits, read_labelled
 from unmurk.errors import UnmurkError, UsageError, blaming
 from unmurk.files import require_new
-from unmurk.media.arrays import Pixels, colour_of, with_colour
+from unmurk.image.pixels import Pixels, colour_of, with_colour
 from unmurk.media.photos import read_photo, write_photo
 from unmurk.pipeline.batch import each_file
 from unmurk.pipeline.job_files import Job

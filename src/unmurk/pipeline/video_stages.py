@@ -7,11 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from unmurk.media.arrays import to_uint8
+from unmurk.concurrency.overlap import MAX_AT_ONCE, ahead, in_parallel
+from unmurk.concurrency.threads import at_most_threads, core_count
+from unmurk.image.formats import Format, Picture, format_of
+from unmurk.image.pixels import to_uint8
 from unmurk.pipeline.results import Models, Result
-from unmurk.runtime.fused.formats import Format, Picture, format_of
-from unmurk.runtime.overlap import MOST_AT_ONCE, ahead, in_parallel
-from unmurk.runtime.threads import at_most_threads, core_count
 
 if TYPE_CHECKING:
     from unmurk.detection.detections import Detections
@@ -65,7 +65,7 @@ def _detect_several_at_once(
     items: Generator[_Decoded, None, None], detector: Detector
 ) -> Generator[_Decoded, None, None]:
     """On a GPU they run as one batch. On a CPU, no core waits for another after every layer."""
-    frames = MOST_AT_ONCE if detector.device == "cuda" else min(MOST_AT_ONCE, core_count())
+    frames = MAX_AT_ONCE if detector.device == "cuda" else min(MAX_AT_ONCE, core_count())
 
     def detect(item: _Decoded) -> _Decoded:
         item.found = detector.finish(item.for_detector) if item.for_detector else None

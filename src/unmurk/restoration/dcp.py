@@ -9,8 +9,9 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from unmurk.media.arrays import Pixels, full_scale
-from unmurk.restoration.filters import Map, Recovered, guided_filter, recover, shrink, window_min
+from unmurk.image.operations import shrink
+from unmurk.image.pixels import Pixels, full_scale
+from unmurk.restoration.filters import Map, Recovered, guided_filter, recover, window_min
 
 WINDOW = 15
 WORKING_SIDE = 600  # The window is meant for photos of about this size, or smaller.

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.media.arrays import Pixels, full_scale
+from unmurk.image.operations import resize
+from unmurk.image.pixels import Pixels, full_scale
 
 Map = NDArray[np.floating[Any]]  # float32 in practice
 
@@ -24,22 +25,6 @@ def window_min(values: NDArray[Any], size: int) -> NDArray[Any]:
 def window_max(values: NDArray[Any], size: int) -> NDArray[Any]:
     """The greatest value in the size × size window around each pixel."""
     return cv2.dilate(values, np.ones((size, size), np.uint8))
-
-
-def resize(values: NDArray[Any], height: int, width: int) -> NDArray[Any]:
-    """Average when shrinking, interpolate when enlarging. Channels may follow H and W."""
-    if values.shape[:2] == (height, width):
-        return values
-    shrinking = height * width < values.shape[0] * values.shape[1]
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    return cv2.resize(values, (width, height), interpolation=method)
-
-
-def shrink(values: NDArray[Any], long_side: int) -> NDArray[Any]:
-    """Scale down, never up, until the longer side is `long_side`."""
-    height, width = values.shape[:2]
-    scale = min(1.0, long_side / max(height, width))
-    return resize(values, max(1, round(height * scale)), max(1, round(width * scale)))
 
 
 def guided_filter(guide: Map, source: Map, radius: int, epsilon: float) -> Map:

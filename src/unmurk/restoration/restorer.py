@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple, get_args, overload
 from PIL import Image
 
 from unmurk.errors import UsageError
-from unmurk.media.arrays import Pixels
+from unmurk.image.formats import Format, Picture, arrays_of, format_of
+from unmurk.image.pixels import Pixels
 from unmurk.media.images import ImageLike, map_colour
+from unmurk.models.devices import Device, device_for_model
+from unmurk.models.loader import ModelChoice, choose_model
 from unmurk.restoration.condition import Condition, assess
-from unmurk.restoration.models import ModelChoice, choose_model
-from unmurk.runtime.devices import Device, device_for_model
-from unmurk.runtime.fused.formats import Format, Picture, format_of
+from unmurk.restoration.models import load_model
 
 Mode = Literal["auto", "lowlight", "dehaze"]
 ModelLike = str | os.PathLike[str]
@@ -90,7 +91,7 @@ class Restorer:
         for task, choice in self._steps(condition).items():
             steer_scene = functools.partial(steer, task) if steer else None
             strength = self._strength(task, condition)
-            model = choice.load((format_of(picture), result))
+            model = load_model(choice, (format_of(picture), result))
             picture = model.restore(picture, strength, steer_scene, result)
         return picture
 
@@ -104,11 +105,11 @@ class Restorer:
         steps = self._steps(condition)
         drawn: dict[str, Pixels] = {}
         for task, choice in steps.items():
-            model = choice.load((own, own))
+            model = load_model(choice, (own, own))
             for name in maps:
                 if name not in drawn and (found := model.draw(pixels, name)) is not None:
                     drawn[name] = found
-            pixels = model.restore(pixels, self._strength(task, condition), None, own)
+            (pixels,) = arrays_of(model.restore(pixels, self._strength(task, condition), None, own))
         return Restoration(pixels, condition, tuple(step.name for step in steps.values()), drawn)
 
     def treatment(self, condition: Condition) -> tuple[bool, bool]:
@@ -123,7 +124,7 @@ class Restorer:
         """Load now every model that may be needed, so that no 8-bit picture waits for one."""
         for condition in (Condition(1, 0), Condition(0, 1), Condition(1, 1)):
             for choice in self._steps(condition).values():
-                choice.load()
+                load_model(choice)
 
     def _strength(self, task: str, condition: Condition) -> float:
         is_judged_hazy = self.mode == "auto" and task == "dehaze"

@@ -14,12 +14,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from unmurk.media.arrays import Pixels, full_scale
+from unmurk.image.conversion import convert
+from unmurk.image.formats import Format, Picture, arrays_of, format_of, with_arrays
+from unmurk.image.pixels import Pixels, full_scale
 from unmurk.restoration.condition import THRESHOLD, Condition, assess
 from unmurk.restoration.restorer import Restorer
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
-from unmurk.runtime.fused.engine import convert
-from unmurk.runtime.fused.formats import Format, Picture, arrays_of, format_of, with_arrays
 
 Treatment = tuple[bool, bool]
 """Whether to brighten, and whether to dehaze."""

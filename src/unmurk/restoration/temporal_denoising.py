@@ -6,14 +6,24 @@ from itertools import chain, product
 import cv2
 import numpy as np
 
-from unmurk.media.arrays import Pixels, full_scale
-from unmurk.runtime.fused import layers
-from unmurk.runtime.fused.ends import NUMBER, Port
-from unmurk.runtime.fused.formats import Picture, arrays_of, format_of, with_arrays
-from unmurk.runtime.fused.formulas import absolute, clip, combine, lerp
-from unmurk.runtime.fused.function import FusedFunction
-from unmurk.runtime.fused.planes import FULL, Grid, Plane, Window, constant
-from unmurk.runtime.fused.program import Axis
+from unmurk import compiler
+from unmurk.compiler import (
+    FULL,
+    NUMBER,
+    Axis,
+    FusedFunction,
+    Grid,
+    Plane,
+    Port,
+    Window,
+    absolute,
+    clip,
+    combine,
+    constant,
+    lerp,
+)
+from unmurk.image.formats import Picture, arrays_of, format_of, with_arrays
+from unmurk.image.pixels import Pixels, full_scale
 
 BLOCK = 8
 _MOST_KEPT = 0.8  # Leaves a third of the noise.
@@ -120,14 +130,14 @@ def _measure(now: Port, past: Port, block: int) -> list[Plane]:
 
     def mean(values: Iterable[Plane]) -> Plane:
         along = Window(columns=tuple(range(block)), step=(1, block))
-        return layers.pool(combine("mean", values), "mean", along)
+        return compiler.pool(combine("mean", values), "mean", along)
 
     changes = [
-        layers.taps(new - old, rows) for new, old in zip(now.read(), past.read(), strict=True)
+        compiler.taps(new - old, rows) for new, old in zip(now.read(), past.read(), strict=True)
     ]
     change = mean(map(absolute, chain(*changes)))
     # Scaled to match the change where both are noise alone.
-    samples = (layers.taps(new, four_rows) for new in now.read())
+    samples = (compiler.taps(new, four_rows) for new in now.read())
     curvature = mean(absolute(a - b - c + d) for a, b, c, d in samples) / 2
     shifts = [mean(channel) for channel in changes]
     shift, tint = absolute(combine("mean", shifts)), constant(0)
@@ -142,7 +152,7 @@ def _measure(now: Port, past: Port, block: int) -> list[Plane]:
 def _blend(now: Port, past: Port, weights: Port, block: int) -> list[Plane]:
     """The number is the inverse of the noise."""
     (by_block,) = weights.read(Grid(Axis(block), Axis(block)))
-    weight = layers.resize(by_block, FULL, linear=True)
+    weight = compiler.resize(by_block, FULL, linear=True)
     # A speck too small to move its block still must not leave a trail.
     return [
         lerp(new, old, weight * clip((absolute(new - old) * NUMBER - 7) / -3, 0, 1))

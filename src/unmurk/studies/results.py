@@ -9,7 +9,7 @@ from pathlib import Path
 
 from unmurk.errors import UnmurkError
 from unmurk.files import whole_file
-from unmurk.runtime.devices import Device
+from unmurk.models.devices import Device
 from unmurk.studies import scoring
 from unmurk.studies.runs import FORMAT_VERSION, model_of
 from unmurk.studies.scoring import Scores, TestSet

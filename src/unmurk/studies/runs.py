@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict
 from pathlib import Path
 
+from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.runtime.threads import core_count
 from unmurk.studies.study import Run, Study
 
 FORMAT_VERSION = 1

@@ -18,10 +18,10 @@ from unmurk.evaluation import cost
 from unmurk.evaluation.detection_report import evaluate, scoring_detector
 from unmurk.evaluation.restoration import score_pairs
 from unmurk.evaluation.speed import murky_picture
-from unmurk.media.arrays import Rgb8
-from unmurk.restoration.models import choose_model
+from unmurk.image.pixels import Rgb8
+from unmurk.models.devices import Device
+from unmurk.models.loader import choose_model
 from unmurk.restoration.restorer import Restorer
-from unmurk.runtime.devices import Device
 from unmurk.studies.study import Scoring, TaskName
 
 Scores: TypeAlias = dict[str, float]

@@ -1,6 +1,5 @@
 """Start or resume a training run from a task's name, data and a recipe."""
 
-import importlib
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -9,19 +8,22 @@ from typing import Any
 
 import torch
 
+from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
-from unmurk.runtime.threads import core_count
 from unmurk.training import parallel
+from unmurk.training.dehaze.task import DehazeTask
+from unmurk.training.detect.task import DetectTask
 from unmurk.training.loop import Loop, Watcher
+from unmurk.training.lowlight.task import LowlightTask
 from unmurk.training.recipe import Recipe, read_settings
 from unmurk.training.run_folder import Row, RunFolder
 from unmurk.training.task import Task
 
-_TASKS = {
-    "lowlight": ("unmurk.training.lowlight.task", "LowlightTask"),
-    "dehaze": ("unmurk.training.dehaze.task", "DehazeTask"),
-    "detect": ("unmurk.training.detect.task", "DetectTask"),
+_TASKS: dict[str, type[Task[Any]]] = {
+    "lowlight": LowlightTask,
+    "dehaze": DehazeTask,
+    "detect": DetectTask,
 }
 
 log = logging.getLogger("unmurk")
@@ -30,9 +32,7 @@ log = logging.getLogger("unmurk")
 def task_type(task: str) -> type[Task[Any]]:
     if task not in _TASKS:
         raise UsageError(f"no task '{task}'; there are: {', '.join(_TASKS)}")
-    module, name = _TASKS[task]
-    kind: type[Task[Any]] = getattr(importlib.import_module(module), name)
-    return kind
+    return _TASKS[task]
 
 
 def train(

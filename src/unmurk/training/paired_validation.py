@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from unmurk.evaluation.fidelity import SSIM_WINDOW, psnr, ssim
-from unmurk.media.arrays import Rgb8
+from unmurk.image.pixels import Rgb8
 from unmurk.media.photos import write_photo
 
 SAMPLES = 4

@@ -17,11 +17,11 @@ from fastapi.staticfiles import StaticFiles
 from unmurk.detection.detector import Detector
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media import formats
+from unmurk.models.devices import Device
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.results import Models, Record
 from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Restorer
-from unmurk.runtime.devices import Device
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.guard import Guard

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from fastapi import HTTPException
 
+from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
 from unmurk.media.photos import read_header
 from unmurk.media.video_reading import VideoReader
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.sources import Source
-from unmurk.runtime.threads import core_count
 
 MAX_FRAMES = 18_000
 

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from fastapi import HTTPException, Request
 
+from unmurk.concurrency.overlap import photos_at_once
+from unmurk.concurrency.threads import at_most_threads, core_count
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import Hooks, run_job
 from unmurk.pipeline.results import Models, Outcome, Record
-from unmurk.runtime.overlap import photos_at_once
-from unmurk.runtime.threads import at_most_threads, core_count
 from unmurk.web.budget import MemoryBudget, check_length
 
 

@@ -13,9 +13,10 @@ from unmurk.datasets.darkness import darken
 from unmurk.datasets.depth import estimate_depth
 from unmurk.datasets.haze import add_haze
 from unmurk.datasets.random_generator import NumpyGenerator
+from unmurk.image.operations import resize, shrink
 from unmurk.media.photos import read_rgb
 from unmurk.restoration.condition import SIDE, sample
-from unmurk.restoration.filters import Map, resize, shrink
+from unmurk.restoration.filters import Map
 from unmurk.training.condition import lookalikes
 
 Rgb: TypeAlias = NDArray[np.uint8]

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from unmurk.datasets.depth import estimate_depth
-from unmurk.restoration.filters import Map, resize
+from unmurk.image.operations import resize
+from unmurk.restoration.filters import Map
 
 SIDE = 256
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from unmurk.datasets.pairs import Pair, find_pairs, read_pair
 from unmurk.errors import UnmurkError
+from unmurk.image.operations import resize
 from unmurk.media.photos import list_photos
-from unmurk.restoration.filters import resize
 
 _HAZY_WORDS = {"hazy", "haze", "fog", "foggy", "mist", "misty", "smog", "traina"}
 _CLEAR_WORDS = {"clear", "clean", "trainb"}

@@ -17,13 +17,13 @@ from unmurk.datasets.pairs import Pair, hold_out, pairs_to_score, read_pair
 from unmurk.datasets.random_generator import NumpyGenerator
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.fidelity import psnr
-from unmurk.media.arrays import Rgb8
+from unmurk.image.operations import resize, shrink
+from unmurk.image.pixels import Rgb8
 from unmurk.media.photos import read_rgb, write_photo
+from unmurk.models.catalog import find_model
 from unmurk.networks.cut import PatchDiscriminator, ResnetGenerator
 from unmurk.networks.dehazer import Dehazer
 from unmurk.networks.storage import load_network
-from unmurk.restoration.filters import resize, shrink
-from unmurk.runtime.catalog import find_model
 from unmurk.training.bank import PhotoBank
 from unmurk.training.dehaze.data import sort_folders
 from unmurk.training.dehaze.losses import PatchNCE, calm_loss, least_squares_gan, prior_loss

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.concurrency.overlap import in_parallel, photos_at_once
 from unmurk.datasets.label_formats.coco import CocoWriter
 from unmurk.datasets.label_formats.common import labelled_photo
 from unmurk.datasets.labels import (
@@ -29,7 +30,6 @@ from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.detection_report import Progress
 from unmurk.files import require_new
 from unmurk.media.photos import list_photos
-from unmurk.runtime.overlap import in_parallel, photos_at_once
 
 MIN_CONFIDENCE = 0.3  # From here up to `sure`, a box is neither an object nor background.
 _SAME_OBJECT_IOU = 0.5

@@ -8,11 +8,11 @@ from torch import nn
 
 from unmurk.detection.class_names import find_class
 from unmurk.errors import UsageError
+from unmurk.models.catalog import find_model
 from unmurk.networks.detector import DetectorNetwork
 from unmurk.networks.repyolo import RepYolo
 from unmurk.networks.storage import load_network
 from unmurk.networks.yolo import YoloV9
-from unmurk.runtime.catalog import find_model
 from unmurk.training.detect.recipe import DetectRecipe
 
 

@@ -8,11 +8,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from unmurk.models.catalog import BUILT_IN
 from unmurk.networks.attention import FadedIn
 from unmurk.networks.detector import STRIDES, DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import adopt_statistics
 from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
-from unmurk.runtime.catalog import BUILT_IN
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
 from unmurk.training.detect.data import DetectionData

@@ -12,7 +12,7 @@ from unmurk.detection.class_names import find_class
 from unmurk.errors import UnmurkError, needs_extra
 from unmurk.networks.detector import DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import fold
-from unmurk.runtime.quiet import import_hub
+from unmurk.telemetry import import_hub
 
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LIFT = 0.75  # a gamma: the teacher sees more in night photos that are a little brighter

@@ -12,9 +12,9 @@ from torch.nn import functional
 from unmurk.datasets.darkness import darken
 from unmurk.datasets.haze import swell
 from unmurk.datasets.pairs import Pair, read_pair
+from unmurk.image.operations import resize
 from unmurk.media.photos import read_rgb
 from unmurk.networks.lowlight import measure
-from unmurk.restoration.filters import resize
 from unmurk.training.bank import PhotoBank
 from unmurk.training.random_generator import TorchGenerator
 

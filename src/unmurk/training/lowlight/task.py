@@ -11,12 +11,12 @@ from unmurk.datasets.darkness import darken
 from unmurk.datasets.pairs import Pair, find_pairs, hold_out, pairs_to_score, read_pair
 from unmurk.datasets.random_generator import NumpyGenerator
 from unmurk.errors import UnmurkError, UsageError
-from unmurk.media.arrays import Rgb8, to_uint8
+from unmurk.image.pixels import Rgb8, to_uint8
 from unmurk.media.photos import list_photos
+from unmurk.models.catalog import find_model
 from unmurk.networks.diie import Diie
 from unmurk.networks.lowlight import Lowlight, measure
 from unmurk.networks.storage import load_network
-from unmurk.runtime.catalog import find_model
 from unmurk.training.losses import JointLoss
 from unmurk.training.lowlight import examples
 from unmurk.training.lowlight.recipe import LowlightRecipe

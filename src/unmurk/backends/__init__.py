@@ -1,0 +1,1 @@
+"""Running a network: on our compiler, OpenVINO, ONNX Runtime, or PyTorch on a GPU."""

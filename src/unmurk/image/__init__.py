@@ -1,0 +1,1 @@
+"""The picture types, RGB and YUV, and conversions between them."""

@@ -1,1 +1,0 @@
-"""Find a model file and run it."""
