@@ -29,6 +29,18 @@ class FeatureDistillationLoss(nn.Module):
         return 1 - torch.stack(likeness).mean()
 
 
+def feature_drift_loss(student: Pyramid, earlier: Pyramid) -> Tensor:
+    """The cosine distance of a network's two coarser levels from what they were before tuning.
+
+    The finest level, which finds small objects, is left free to learn.
+    """
+    likeness = [
+        F.cosine_similarity(own[: len(wanted)].float(), wanted.float(), dim=1).mean()
+        for own, wanted in zip(student[1:], earlier[1:], strict=True)
+    ]
+    return 1 - torch.stack(likeness).mean()
+
+
 def soft_label_loss(student: Prediction, teacher: Prediction, is_taught: Tensor) -> Tensor:
     """How far the student's classes and boxes diverge from the teacher's (Kullback–Leibler).
 

@@ -42,6 +42,8 @@ class DetectRecipe(Recipe):
     teacher: str = ""  # a detector, or a DINOv2 by hub name or folder, whose features to learn
     teacher_weight: Amount = 12
     teacher_share: Share = 0.5  # of each batch
+    stay_near: str = ""  # an earlier version of this network, whose coarse features to keep
+    drift_weight: Amount = 20  # of the distance from those
     soft_label_weight: Amount = 3  # of a detector's answers for the classes that a set leaves out
 
     size: _Side = 640  # the long side of a photo before zooming, and in validation

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from unmurk.errors import UsageError
 from unmurk.models.catalog import BUILT_IN
 from unmurk.networks.attention import FadedIn
 from unmurk.networks.detector import STRIDES, DetectorNetwork, Prediction, Pyramid
@@ -16,7 +17,11 @@ from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
 from unmurk.training.detect.data import DetectionData
-from unmurk.training.detect.distillation import FeatureDistillationLoss, soft_label_loss
+from unmurk.training.detect.distillation import (
+    FeatureDistillationLoss,
+    feature_drift_loss,
+    soft_label_loss,
+)
 from unmurk.training.detect.loss import DetectionLoss
 from unmurk.training.detect.mosaic import Layout, draw_layout, paint, pixel_grid, place_objects
 from unmurk.training.detect.recipe import DetectRecipe
@@ -70,6 +75,12 @@ class DetectTask(Task[DetectRecipe]):
                 self.network.widths, self._teacher.widths, self._teacher.projection_width
             )
         self._labeller = self._teacher if isinstance(self._teacher, DetectorTeacher) else None
+        self._earlier_self = None
+        if recipe.stay_near:
+            near = load_detector(recipe.stay_near)
+            if near.widths != self.network.widths:
+                raise UsageError(f"stay_near: {recipe.stay_near} is another kind of network")
+            self._earlier_self = DetectorTeacher(near, self.sets.class_names, device)
         if kept:
             self._labeller = DetectorTeacher(kept, self.sets.class_names, device)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -130,9 +141,13 @@ class DetectTask(Task[DetectRecipe]):
             parts = self.auxiliary_loss(second, objects, is_labelled).values()
             losses["auxiliary"] = recipe.auxiliary_weight * sum(parts)
         described: Pyramid | None = None
+        # Teachers see the clean picture, so the network learns to see through the weather.
+        shown = clean[: max(1, round(recipe.teacher_share * len(clean)))]
+        if self._earlier_self:
+            with self.autocast():
+                before = self._earlier_self.describe(shown)
+            losses["drift"] = recipe.drift_weight * feature_drift_loss(neck, before)
         if self._teacher:
-            # The teacher sees the clean picture, so the network learns to see through the weather.
-            shown = clean[: max(1, round(recipe.teacher_share * len(clean)))]
             weight = recipe.teacher_weight * (1 - _TEACHER_FADE * progress)
             with self.autocast():
                 described = self._teacher.describe(shown)

@@ -77,6 +77,7 @@ class DetectorTeacher:
     @torch.no_grad()
     def describe(self, pictures: Tensor) -> Pyramid:
         """The neck's features."""
+        pictures = pictures.contiguous(memory_format=torch.channels_last)
         return self._network.neck(self._network.backbone(pictures))
 
     @torch.no_grad()
