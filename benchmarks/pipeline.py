@@ -178,7 +178,7 @@ def lag(seconds: str, work: Path) -> None:
         while time.monotonic() < end:
             result = next(results)
             time.sleep(0.1)
-            lags.append(time.monotonic() - camera.sent_at[rig["number_on"](result.original())])
+            lags.append(time.monotonic() - camera.sent_at[rig["number_on"](result.original.rgb())])
     camera.kill()
     print(
         f"last 100 results: median {np.median(lags[-100:]):.3f} s, worst {max(lags[-100:]):.3f} s"

@@ -16,7 +16,7 @@ import numpy as np
 from unmurk import Detector, Restorer
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import run_job
-from unmurk.pipeline.results import Models
+from unmurk.pipeline.options import Models, Options
 from unmurk.pipeline.sources import Source
 from unmurk.web.budget import MemoryBudget
 
@@ -35,12 +35,17 @@ def main() -> None:
         name, _, format = argument.partition(":")
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, f"out.{format}") if format else None
-            job = Job(Source.named(name), name, output, reports=not format)
+            job = Job(
+                Source.named(name),
+                name,
+                output,
+                Options(json=None if format else Path(folder, "a.jsonl")),
+            )
             before, free = megabytes("VmRSS"), budget.free_bytes
             Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
             with budget.admit(job, threading.Event()) as admitted:
                 allowed = (free - budget.free_bytes) / 1e6
-                outcome = run_job(admitted, Models(restorer if format else None, detector))
+                outcome = run_job(admitted, Models(restorer, detector), threading.Event())
         taken = megabytes("VmHWM") - before
         print(
             f"{argument}: {taken:.0f} of {allowed:.0f} MB, from {before:.0f}", outcome.error or ""

@@ -5,7 +5,7 @@ from PIL import Image
 
 from unmurk.cli.main import run
 from unmurk.detection.detections import Detections
-from unmurk.pipeline.reports import CocoResults
+from unmurk.sinks.coco import CocoResults
 
 
 @pytest.fixture

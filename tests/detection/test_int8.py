@@ -10,7 +10,7 @@ from unmurk.backends.sessions import default_backend
 from unmurk.cli.main import run
 from unmurk.evaluation import calibration
 from unmurk.files import cache_folder
-from unmurk.pipeline.reports import CocoResults
+from unmurk.sinks.coco import CocoResults
 
 pytestmark = pytest.mark.skipif(default_backend() != "openvino", reason="int8 needs OpenVINO")
 

@@ -9,7 +9,7 @@ from unmurk.datasets.labels import read_labelled
 from unmurk.detection import results
 from unmurk.detection.drawing import draw
 from unmurk.detection.tracking import Tracker
-from unmurk.pipeline.reports import CocoResults
+from unmurk.sinks.coco import CocoResults
 
 NAMES = ("person", "car", "bus")
 FOUND = Detections([[10, 20, 110, 90], [120, 40, 200, 100]], [0.91, 0.5], [1, 0], NAMES)

@@ -16,15 +16,18 @@ HEAD = """
 import os, sys
 from unmurk.pipeline.ray_session import ray_session
 with ray_session("local") as ray:
-    print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
+    address = ray.get_runtime_context().gcs_address
+    print(address, os.environ["RAY_AUTH_TOKEN"], file=sys.__stdout__, flush=True)
     sys.stdin.read()
 """
 DOOMED = """
 import functools, os, sys
 from unmurk.pipeline.cluster import run_on_cluster
-from unmurk.pipeline.planning import Outputs, plan_jobs
-jobs, die = plan_jobs(["in/0.png"], Outputs("never.png")).jobs, functools.partial(os._exit, 1)
-print(*(o.error for o in run_on_cluster(sys.argv[1], die, jobs, None, needs_gpu=False)))
+from unmurk.pipeline.planning import plan_jobs
+from unmurk.pipeline.options import Options
+jobs = plan_jobs(["in/0.png"], Options(output="never.png")).jobs
+die = functools.partial(os._exit, 1)
+print(*(o.error for o in run_on_cluster(sys.argv[1], die, jobs, needs_gpu=False)))
 """
 
 

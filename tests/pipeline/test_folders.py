@@ -9,7 +9,8 @@ from PIL import Image, JpegImagePlugin
 
 import unmurk as library
 from unmurk.media.photos import Photo, read_photo, read_rgb, write_photo
-from unmurk.pipeline.planning import Outputs, plan_jobs
+from unmurk.pipeline.options import Options
+from unmurk.pipeline.planning import plan_jobs
 
 
 def files(folder="."):
@@ -125,13 +126,13 @@ def test_a_folder_keeps_its_tree_and_one_bad_file_stops_nothing(unmurk, scenes, 
 def test_where_outputs_go(tmp_path, monkeypatch, names, sources, output, expected):
     monkeypatch.chdir(tmp_path)
     touch(*names.split())
-    jobs = plan_jobs(sources.split(), Outputs(output)).jobs
+    jobs = plan_jobs(sources.split(), Options(output=output)).jobs
     assert [job.picture.as_posix() for job in jobs] == expected.split()
     assert pickle.loads(pickle.dumps(jobs)) == jobs
 
 
 def test_names_that_differ_in_case_alone_do_not_meet(tmp_path):
-    jobs = plan_jobs([tmp_path / "a.jpg", tmp_path / "A.jpg"], Outputs(tmp_path / "o")).jobs
+    jobs = plan_jobs([tmp_path / "a.jpg", tmp_path / "A.jpg"], Options(output=tmp_path / "o")).jobs
     assert [job.picture.name for job in jobs] == ["a.jpg", "A-2.jpg"]
 
 

@@ -27,7 +27,7 @@ from PIL import Image
 
 import unmurk as library
 from unmurk.media.addresses import stream_name
-from unmurk.pipeline import batch
+from unmurk.pipeline import options
 from unmurk.pipeline.sources import Source
 
 PASSWORD = "hunter2"
@@ -333,7 +333,7 @@ def test_srt_is_refused_by_name(unmurk):
 
 
 def test_the_duration_ends_a_stream_that_never_decodes(unmurk, web_camera, monkeypatch):
-    monkeypatch.setattr(batch, "MIN_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(options, "MIN_PATIENCE_SECONDS", 0)
     done = unmurk("restore", f"{web_camera}/junk", "--duration", 1)
     assert done.status == 1 and "no picture arrived" in done.err
     assert not list(Path().iterdir())

@@ -19,7 +19,8 @@ import unmurk as library
 from unmurk.cli import running
 from unmurk.media import video_writing
 from unmurk.media.photos import read_rgb, write_photo
-from unmurk.pipeline import jobs, origins, video_stages
+from unmurk.media.video_reading import VideoReader
+from unmurk.pipeline import origins, sources
 
 
 @pytest.fixture(params=["attributes", "database"])
@@ -187,8 +188,8 @@ def test_a_run_in_which_a_source_failed_can_be_run_again(detect):
     ],
 )
 def test_a_second_run_on_an_output_is_refused(detect, make_video, monkeypatch, first, second):
-    def start_second(_, job, done, expected):
-        if done == 2 and not refusals:
+    def start_second(_, frame):
+        if frame.index == 1 and not refusals:
             refusals.append(None)
             refusals[0] = detect(*second.split())
 
@@ -196,7 +197,7 @@ def test_a_second_run_on_an_output_is_refused(detect, make_video, monkeypatch, f
     for name in ("in/a.mp4", "in/c.mp4", "b.mp4"):
         make_video(name, [with_square(16)] * 4)
     refusals = []
-    monkeypatch.setattr(running._Progress, "frame_done", start_second)
+    monkeypatch.setattr(running._Progress, "write", start_second)
     done = detect(*first.split())
     assert (refusals[0].status, refusals[0].out) == (1, "")
     assert "another run is writing it" in refusals[0].err
@@ -223,12 +224,12 @@ def test_a_second_interruption_does_not_cost_the_partial_video(
         signal.raise_signal(signal.SIGINT)
         close(writer)
 
-    def interrupt(_, job, done, expected):
-        if done == 3:
+    def interrupt(_, frame):
+        if frame.index == 3:
             signal.raise_signal(signal.SIGINT)
 
     make_video("a.mp4", [scenes.night] * 9)
-    monkeypatch.setattr(running._Progress, "frame_done", interrupt)
+    monkeypatch.setattr(running._Progress, "write", interrupt)
     monkeypatch.setattr(video_writing.VideoWriter, "close", interrupt_and_close)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -247,14 +248,14 @@ def test_an_unexpected_error_names_its_source_and_stops_nothing(
         raise error
         yield
 
-    def read(path, read=jobs.read_photo):
+    def read(path, read=sources.read_photo):
         return next(fail()) if path.name == "a.png" else read(path)
 
     for name in ("in/a.png", "in/c.png"):
         write_photo(name, scenes.night)
     make_video("in/b.mp4", [scenes.night] * 2)
-    monkeypatch.setattr(jobs, "read_photo", read)
-    monkeypatch.setattr(video_stages, "_decode", fail)
+    monkeypatch.setattr(sources, "read_photo", read)
+    monkeypatch.setattr(VideoReader, "__iter__", fail)
     done = unmurk("restore", "in", "-o", "out")
     assert (done.status, names("out")) == (1, ["c.png"])
     assert [line.split(": ")[1] for line in done.err.splitlines()] == ["in/a.png", "in/b.mp4"]

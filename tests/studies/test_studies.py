@@ -9,7 +9,7 @@ from skimage import data
 from unmurk.cli.main import run
 from unmurk.errors import UnmurkError
 from unmurk.studies.report import write_report
-from unmurk.studies.results import Result
+from unmurk.studies.results import RowScores
 from unmurk.studies.study import Row, built_in_studies, read_study
 from unmurk.training.recipe import read_settings
 
@@ -118,7 +118,7 @@ def test_built_in_studies_hold_distinct_valid_recipes(name, setting):
 
 
 def test_names_stay_text(tmp_path):
-    result = Result(Row("=A1|<b>$\\x$"), {"ms": 1}, {"PSNR": [20, 22]})
+    result = RowScores(Row("=A1|<b>$\\x$"), {"ms": 1}, {"PSNR": [20, 22]})
     text = write_report("t", "", [result, replace(result, row=Row("plain"))], tmp_path)
     assert r"| =A1\|\<b\>$\\x$ |  |  | 1.0 | 21.00 ± 1.41 |" in text
     assert "| plain, first seed |  |  |  | 20.00 |" in text

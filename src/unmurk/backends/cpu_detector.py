@@ -10,7 +10,8 @@ from unmurk.backends import openvino
 from unmurk.backends.interface import Arithmetic, Session
 from unmurk.backends.onnx_file import explained
 from unmurk.backends.sessions import default_backend, open_session
-from unmurk.concurrency.threads import core_count, usable_cores
+from unmurk.concurrency.scheduler import usable_cores
+from unmurk.concurrency.threads import core_count
 from unmurk.image.pixels import Rgb8, to_planes
 
 

@@ -1,15 +1,11 @@
 """`unmurk detect`."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
-
-if TYPE_CHECKING:
-    from unmurk.pipeline.results import Models
 
 
 def command(
@@ -41,6 +37,9 @@ def command(
     classes: Annotated[
         str | None, typer.Option(metavar="person,car", help="Keep these classes only.")
     ] = None,
+    tile: Annotated[
+        bool, typer.Option("--tile", help="Also look in overlapping tiles, for small objects.")
+    ] = False,
     track: Annotated[
         bool, typer.Option("--track", help="Give each object in a video an id that lasts.")
     ] = False,
@@ -64,20 +63,33 @@ def command(
       unmurk detect rtsp://camera.local/stream --json -
     """
     from unmurk.cli.running import run_sources
-    from unmurk.pipeline.planning import Outputs
-
-    outputs = Outputs(
-        output, "detected", yolo=yolo, json=json, coco=coco, overwrite=overwrite, strip=strip
-    )
-    options = {"conf": conf, "iou": iou, "size": size, "classes": classes, "restore": restore}
-    load = partial(_load, track, outputs.has_pictures, model=model, **options)
-    run_sources(
-        sources, outputs, load, names=names, duration=duration, device=device, cluster=cluster
-    )
-
-
-def _load(track: bool, draw: bool, **options: Any) -> "Models":
     from unmurk.detection.detector import Detector
-    from unmurk.pipeline.results import Models
+    from unmurk.pipeline.options import Models, Options
 
-    return Models.for_detecting(Detector(**options), track=track, draw=draw)
+    options = Options(
+        output=output,
+        tag="detected",
+        json=json,
+        yolo=yolo,
+        coco=coco,
+        track=track,
+        overwrite=overwrite,
+        strip=strip,
+        names=names,
+        duration=duration,
+    )
+
+    def load(device: Device) -> Models:
+        detector = Detector(
+            model,
+            conf=conf,
+            iou=iou,
+            size=size,
+            classes=classes,
+            restore=restore,
+            device=device,
+            tile=tile,
+        )
+        return Models.for_detecting(detector, device)
+
+    run_sources(sources, options, load, device=device, cluster=cluster)

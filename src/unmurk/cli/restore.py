@@ -1,15 +1,11 @@
 """`unmurk restore`."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
-
-if TYPE_CHECKING:
-    from unmurk.pipeline.results import Models
 
 
 def command(
@@ -46,17 +42,19 @@ def command(
       unmurk restore rtsp://camera.local/stream -o tonight.mp4 --duration 600
     """
     from unmurk.cli.running import run_sources
-    from unmurk.pipeline.planning import Outputs
-
-    outputs = Outputs(output, "restored", maps=maps, overwrite=overwrite, strip=strip)
-    load = partial(_load, mode=mode, model=model, strength=strength)
-    run_sources(
-        sources, outputs, load, names=names, duration=duration, device=device, cluster=cluster
-    )
-
-
-def _load(**options: Any) -> "Models":
-    from unmurk.pipeline.results import Models
+    from unmurk.pipeline.options import Models, Options
     from unmurk.restoration.restorer import Restorer
 
-    return Models(Restorer(**options))
+    options = Options(
+        output=output,
+        maps=maps,
+        overwrite=overwrite,
+        strip=strip,
+        names=names,
+        duration=duration,
+    )
+
+    def load(device: Device) -> Models:
+        return Models(Restorer(mode, model, strength, device))
+
+    run_sources(sources, options, load, device=device, cluster=cluster)

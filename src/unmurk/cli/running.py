@@ -6,21 +6,22 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 import typer
 
 from unmurk.cli.console import ProgressBar, printable
 from unmurk.cli.watchdog import exit_if_stuck
+from unmurk.frame import Frame
 from unmurk.models.devices import Device, device_for_work
-from unmurk.pipeline.batch import Runner, run_here, run_plan
+from unmurk.pipeline.batch import run_plan
 from unmurk.pipeline.job_files import Job
-from unmurk.pipeline.jobs import Hooks
-from unmurk.pipeline.planning import Outputs, plan_jobs
-from unmurk.pipeline.results import Models, Outcome
+from unmurk.pipeline.options import Models, Options
+from unmurk.pipeline.planning import plan_jobs
 from unmurk.pipeline.stopping import interrupted_once
-from unmurk.pipeline.unused_options import warn_of_unused_options
+from unmurk.sinks.outcome import Outcome
+from unmurk.sinks.sink import Sink
 
 _BYTES_PER_FRAME = 30_000  # About that of 1080p video.
 
@@ -29,29 +30,32 @@ log = logging.getLogger("unmurk")
 
 def run_sources(
     sources: list[str],
-    outputs: Outputs,
-    load: Callable[..., Models],
+    options: Options,
+    load: Callable[[Device], Models],
     *,
-    names: list[str] | None,
-    duration: float | None,
     device: Device,
     cluster: str | None,
 ) -> None:
-    """`load` takes a device. It can be pickled, so that a cluster's workers load their own."""
-    plan = plan_jobs(sources, outputs, names)
+    """Run the sources, and print a line for each. A cluster's workers each call `load` too."""
+    plan = plan_jobs(sources, options)
     for error in plan.errors:
         log.error("%s", error)
-    models, runner = _choose_runner(plan.jobs, load, device, cluster)
-    warn_of_unused_options(plan.jobs, outputs, duration=duration, track=models.track)
-    failures, kept = len(plan.errors), 0
-    progress = _Progress(len(plan.jobs))
-    hooks = Hooks(on_progress=progress.frame_done)
+    if cluster is None:
+        models, remote = load(device_for_work(device, sum(map(_picture_count, plan.jobs)))), None
+    else:
+        from unmurk.pipeline.cluster import run_on_cluster  # Slow to import.
+
+        on_worker = partial(load, "cuda" if device == "cuda" else "cpu")
+        remote = partial(run_on_cluster, cluster, on_worker, needs_gpu=device == "cuda")
+        models = load("cpu")  # Loaded here too, to refuse a wrong option at once.
+    failures, kept, stop = len(plan.errors), 0, threading.Event()
+    console = sys.stderr if options.uses_stdout else sys.stdout
     with (
-        interrupted_once(hooks.stop),
-        exit_if_stuck(hooks.stop),
+        interrupted_once(stop),
+        exit_if_stuck(stop),
         _flushing_stdout(),
-        closing(progress),
-        closing(run_plan(runner, plan, outputs, models.class_names, hooks, duration)) as outcomes,
+        _Progress(len(plan.jobs)) as progress,
+        closing(run_plan(plan, models, stop, [progress], remote)) as outcomes,
     ):
         for outcome in outcomes:
             progress.job_done()
@@ -61,7 +65,7 @@ def run_sources(
                 log.error("%s", outcome.error)
             elif outcome.frame_count:
                 line = printable(_describe(outcome, detects=models.detector is not None))
-                print(line, file=sys.stderr if str(outputs.json) == "-" else sys.stdout)
+                print(line, file=console)
     if kept:
         log.info("outputs that were there already: %d; add --overwrite to replace them", kept)
     if failures:
@@ -70,7 +74,7 @@ def run_sources(
 
 @contextmanager
 def _flushing_stdout() -> Iterator[None]:
-    """Left to Python's exit, a full pipe would hold the process with nothing to end it."""
+    """Flush at the end of the block, where a signal can still end the wait for a full pipe."""
     try:
         yield
     finally:
@@ -78,21 +82,8 @@ def _flushing_stdout() -> Iterator[None]:
             sys.stdout.flush()
 
 
-def _choose_runner(
-    jobs: list[Job], load: Callable[..., Models], device: Device, cluster: str | None
-) -> tuple[Models, Runner]:
-    if cluster is None:
-        models = load(device=device_for_work(device, sum(map(_picture_count, jobs))))
-        return models, partial(run_here, models)
-    from unmurk.pipeline.cluster import run_on_cluster
-
-    on_worker = partial(load, device="cuda" if device == "cuda" else "cpu")
-    runner = partial(run_on_cluster, cluster, on_worker, needs_gpu=device == "cuda")
-    return load(device="cpu"), runner  # Loaded here too, to refuse a wrong option at once.
-
-
 def _picture_count(job: Job) -> float:
-    """A guess that opens no file."""
+    """Guess how many pictures a source holds, without opening it."""
     if job.source.kind == "video":
         with suppress(OSError):
             return job.source.path.stat().st_size / _BYTES_PER_FRAME
@@ -111,20 +102,20 @@ def _describe(outcome: Outcome, *, detects: bool) -> str:
     return f"{outcome.source}: {', '.join(parts)}{arrow}"
 
 
-class _Progress:
-    """One bar at a time: of a video's frames while there is one, and of the files otherwise."""
+class _Progress(Sink):
+    """Shows a bar of a video's frames while there is one, and a bar of the files otherwise."""
 
     def __init__(self, job_count: int) -> None:
         self._job_count, self._jobs_done = job_count, 0
         self._bar, self._counts_frames = ProgressBar("Files", job_count, unit="files"), False
         self._lock = threading.Lock()
 
-    def frame_done(self, job: Job, _: int, expected: int | None) -> None:
+    def write(self, frame: Frame) -> None:
         with self._lock:
             if not self._counts_frames:
                 self._bar.close()
                 place = f" ({self._jobs_done + 1} of {self._job_count})" * (self._job_count > 1)
-                self._bar = ProgressBar(job.source.name + place, expected, unit="frames")
+                self._bar = ProgressBar(frame.source + place, frame.expected_count, unit="frames")
                 self._counts_frames = True
             self._bar.advance()
 
@@ -140,5 +131,5 @@ class _Progress:
             elif self._jobs_done < self._job_count:
                 self._bar.update(self._jobs_done)
 
-    def close(self) -> None:
-        self._bar.close()
+    def open(self, stack: ExitStack) -> None:
+        stack.callback(lambda: self._bar.close())

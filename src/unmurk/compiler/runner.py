@@ -11,7 +11,8 @@ from unmurk import memory
 from unmurk.compiler import machine
 from unmurk.compiler.plan import Band, make_plan
 from unmurk.compiler.program import FIRST_RESULT, MARGIN, Argument, ArrayArg, Program
-from unmurk.concurrency.threads import share, usable_cores
+from unmurk.concurrency.scheduler import usable_cores
+from unmurk.concurrency.threads import share
 from unmurk.errors import UnmurkError
 
 MAX_SIDE = 2**17

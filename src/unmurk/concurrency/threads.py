@@ -4,37 +4,19 @@ import collections
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from typing import TypeVar
 
 from unmurk.concurrency.cpu_quota import cpu_quota
 
 Task = TypeVar("Task")
 
-_thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
-
 
 def core_count() -> int:
     """The number of cores that this process may use, given its affinity and its CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, cpu_quota() or cores or 1)
-
-
-def usable_cores() -> int:
-    """The number of cores that the calling thread's work should use."""
-    return min(core_count(), _thread_cap.get() or core_count())
-
-
-@contextlib.contextmanager
-def at_most_threads(count: int) -> Iterator[None]:
-    """Limit the threads of work in this block, for a caller that keeps other cores busy."""
-    token = _thread_cap.set(max(1, count))
-    try:
-        yield
-    finally:
-        _thread_cap.reset(token)
 
 
 def share(work: Callable[[int, Task], None], tasks: Sequence[Task], max_workers: int) -> None:

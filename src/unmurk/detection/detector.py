@@ -1,7 +1,7 @@
 """Finding objects in a picture: scale it, restore it where that helps, and run a detector."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, Protocol, get_args
 
@@ -97,8 +97,8 @@ class Detector:
         """The names of the classes that it reports."""
         self._tile = max(self._model.place(1, 1).canvas) if tile else 0
         self._selection = Selection(conf, iou, wanted, every_class)
-        self.restorer = None if restore == "off" else Restorer(restore, device=device)
-        """Makes the picture to draw boxes on."""
+        self.restore_mode: RestoreMode = restore
+        self._prepare_colours = _input_restoration(restore, device, self._model.knows_haze)
 
     @delays_exit()
     def __call__(self, image: ImageLike) -> Detections:
@@ -116,13 +116,7 @@ class Detector:
         With `source_size`, `rgb` is a scaled copy of a picture of that width and height.
         """
         placement = self._place(*(source_size or (rgb.shape[1], rgb.shape[0])))
-        scaled = resize(rgb, placement.scaled)
-        if self.restorer and self.restorer.mode != "auto":
-            scaled = self.restorer.restore_frame(scaled)
-        elif self.restorer and not self._model.knows_haze:
-            # Dehazing helps a detector trained on clear days; any restoring hurts our own.
-            scaled = self.restorer.restore_frame(scaled, replace(assess(scaled), darkness=0))
-        return Prepared(scaled, placement)
+        return Prepared(self._prepare_colours(resize(rgb, placement.scaled)), placement)
 
     @delays_exit()
     def finish(self, prepared: Prepared) -> Detections:
@@ -140,6 +134,19 @@ class Detector:
     def _find_in_view(self, rgb: Rgb8) -> Detections:
         placement = self._model.place(rgb.shape[1], rgb.shape[0])
         return self._model.find(resize(rgb, placement.scaled), placement, self._selection)
+
+
+def _input_restoration(
+    mode: RestoreMode, device: Device, knows_haze: bool
+) -> Callable[[Rgb8], Rgb8]:
+    """The function that restores a scaled picture before the network sees it."""
+    if mode == "off" or (mode == "auto" and knows_haze):
+        return lambda rgb: rgb  # Any restoring hurts a detector that was trained on murk.
+    restore = Restorer(mode, device=device).restore_frame
+    # Dehazing helps a detector that was trained on clear days; brightening does not.
+    return (
+        (lambda rgb: restore(rgb, replace(assess(rgb), darkness=0))) if mode == "auto" else restore
+    )
 
 
 def detect(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unmurk.concurrency.overlap import in_parallel, photos_at_once
+from unmurk.concurrency.scheduler import in_parallel
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
 from unmurk.detection.detector import Detector
 from unmurk.evaluation.detection import SIZES, Accuracy, DetectionScores, require_scorable, score
@@ -34,7 +34,7 @@ def evaluate(
     """`restore` is done to each whole photo before the detector sees it."""
     require_scorable(labelled, detector.class_names, classes)
     paths = (photo.path for photo in progress(labelled.photos))
-    found = in_parallel(lambda path: detector(restore(read_rgb(path))), paths, photos_at_once())
+    found = in_parallel(lambda path: detector(restore(read_rgb(path))), paths)
     return score(labelled, list(found), classes)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from unmurk.concurrency.overlap import in_parallel, photos_at_once
+from unmurk.concurrency.scheduler import in_parallel
 from unmurk.datasets.pairs import Pair, read_pair
 from unmurk.errors import UnmurkError
 from unmurk.evaluation.fidelity import psnr, ssim
@@ -45,4 +45,4 @@ def score_pairs(restore: Callable[[Rgb8], Rgb8], pairs: Iterable[Pair]) -> Fidel
             raise UnmurkError(f"{pair.degraded}: {error}") from error
         return PairScore(str(pair.degraded), psnr(restored, reference), similarity)
 
-    return Fidelity(list(in_parallel(score, pairs, photos_at_once())))
+    return Fidelity(list(in_parallel(score, pairs)))

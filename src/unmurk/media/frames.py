@@ -17,7 +17,7 @@ _SAMPLE_SIZE = (256, 72)
 
 
 @dataclass
-class Frame:
+class DecodedFrame:
     index: int
     time: Fraction
     """Seconds from the start of the source."""

@@ -18,7 +18,7 @@ from av.container import InputContainer
 
 from unmurk.concurrency.waiting import POLL_SECONDS
 from unmurk.errors import UnmurkError
-from unmurk.media.frames import Frame, check_picture
+from unmurk.media.frames import DecodedFrame, check_picture
 from unmurk.media.video_reading import frame_rate, main_video_stream
 
 TIMEOUT_SECONDS = 10.0
@@ -60,7 +60,7 @@ class LiveReader:
     ) -> None:
         self.name, self.rate, self.has_sound = name, feed.rate, feed.has_sound
         self._reconnect, self._until, self._deadline = reconnect, until, deadline
-        self._newest: Frame | Exception | None = None
+        self._newest: DecodedFrame | Exception | None = None
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, args=(feed,), daemon=True)
         self._thread.start()
@@ -71,7 +71,7 @@ class LiveReader:
         self._stop.set()
         self._thread.join(1)
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[DecodedFrame]:
         has_begun = False
         while not self._until.is_set() and (has_begun or time.monotonic() < self._deadline):
             is_over = not self._thread.is_alive()
@@ -88,7 +88,7 @@ class LiveReader:
         if not has_begun:
             raise no_picture(self.name)
 
-    def _offer(self, item: Frame | Exception) -> None:
+    def _offer(self, item: DecodedFrame | Exception) -> None:
         with self._changed:
             self._newest = item
             self._changed.notify()
@@ -109,7 +109,7 @@ class LiveReader:
                 first, pause = moment if first is None else first, FIRST_PAUSE_SECONDS
                 ticks = round((moment - first) / self.time_base)
                 last = max(ticks * self.time_base, last + self.time_base)
-                self._offer(Frame(index, last, 1 / self.rate, picture))
+                self._offer(DecodedFrame(index, last, 1 / self.rate, picture))
                 index += 1
             if pause == FIRST_PAUSE_SECONDS and not self._stop.is_set():
                 log.warning("%s: connection lost; trying again", self.name)

@@ -7,7 +7,7 @@ import av
 from av.bitstream import BitStreamFilterContext
 
 from unmurk.media import colour
-from unmurk.media.frames import Frame
+from unmurk.media.frames import DecodedFrame
 from unmurk.media.video_clock import Packet
 from unmurk.media.video_muxing import Muxer
 from unmurk.media.video_reading import VideoReader
@@ -56,7 +56,7 @@ def can_copy_stream(reader: VideoReader, container: str, *, strip: bool) -> bool
     return can_hold(container, reader.stream)
 
 
-def is_plain(reader: VideoReader, frame: Frame, container: str) -> bool:
+def is_plain(reader: VideoReader, frame: DecodedFrame, container: str) -> bool:
     """Whether the video is already what the encoder makes: upright, progressive 8-bit 4:2:0."""
     return (
         codec_of(reader.stream) == ("vp9" if container == "webm" else "h264")

@@ -12,7 +12,7 @@ from unmurk.image.conversion import to_rgb
 from unmurk.image.formats import Picture
 from unmurk.image.pixels import Pixels
 from unmurk.media import colour
-from unmurk.media.frames import Frame
+from unmurk.media.frames import DecodedFrame
 from unmurk.media.video_muxing import Reader
 from unmurk.media.video_reading import codec_threads
 
@@ -27,7 +27,9 @@ log = logging.getLogger("unmurk")
 class VideoEncoder:
     """Adds a video stream to `output`, with the size and colours of the `first` frame."""
 
-    def __init__(self, output: OutputContainer, reader: Reader, first: Frame, name: str) -> None:
+    def __init__(
+        self, output: OutputContainer, reader: Reader, first: DecodedFrame, name: str
+    ) -> None:
         self._output, self._name = output, name
         # Fine enough for any source's times, and coarse enough for every container.
         self._unit = max(reader.time_base, Fraction(1, 240_000))
@@ -43,7 +45,7 @@ class VideoEncoder:
         stream.time_base = stream.codec_context.time_base = self._unit
         self._configure(reader, first)
 
-    def _configure(self, reader: Reader, first: Frame) -> None:
+    def _configure(self, reader: Reader, first: DecodedFrame) -> None:
         encoder, picture = self.stream.codec_context, first.picture
         encoder.thread_count = codec_threads()
         encoder.thread_type = "SLICE" if reader.is_live else "FRAME"
@@ -65,7 +67,7 @@ class VideoEncoder:
         if any(component.is_alpha for component in picture.format.components):
             log.warning("%s: written without its transparency", self._name)
 
-    def encode(self, frame: Frame, changed: Picture | None) -> None:
+    def encode(self, frame: DecodedFrame, changed: Picture | None) -> None:
         """Encode `changed` in the place of `frame`, or else the frame itself."""
         encoder = self.stream.codec_context
         upright = frame.upright() if changed is None else changed

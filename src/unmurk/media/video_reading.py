@@ -17,7 +17,7 @@ from unmurk.errors import UnmurkError
 from unmurk.media.formats import first_bytes
 from unmurk.media.frames import (
     MAX_FRAME_PIXELS,
-    Frame,
+    DecodedFrame,
     check_picture,
     refuse_dolby_vision_5,
     stored_orientation,
@@ -156,8 +156,8 @@ class VideoReader:
         clock = Clock(self.stream.index, self._start, 1 / self.rate, may_jump=may_jump)
         return clock.restamp(self._demux())
 
-    def __iter__(self) -> Iterator[Frame]:
-        held: Frame | None = None
+    def __iter__(self) -> Iterator[DecodedFrame]:
+        held: DecodedFrame | None = None
         orientation = patched = 0
         for index, (picture, time, duration) in enumerate(self._timed_pictures()):
             if index == 0:
@@ -169,7 +169,7 @@ class VideoReader:
             if held:  # One frame is held back, so that the last can carry the last of the sound.
                 held.duration = time - held.time
                 yield held
-            held = Frame(index, time, duration, picture, orientation, self._side_packets)
+            held = DecodedFrame(index, time, duration, picture, orientation, self._side_packets)
             self._side_packets = []
         if held is None:
             raise UnmurkError(f"{self.name}: damaged: no frame can be decoded")

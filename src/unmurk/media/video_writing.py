@@ -15,7 +15,7 @@ from unmurk.errors import UnmurkError
 from unmurk.files import remove_unfinished, whole_file
 from unmurk.image.formats import Picture
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
-from unmurk.media.frames import Frame
+from unmurk.media.frames import DecodedFrame
 from unmurk.media.video_copying import (
     CannotCopyError,
     StreamCopier,
@@ -53,11 +53,11 @@ class VideoWriter:
         self._strip, self._convert = strip, convert
         self._muxer: Muxer | None = None
         self._encoder: VideoEncoder | None = None
-        self._first: Frame | None = None
+        self._first: DecodedFrame | None = None
         self._deferred_frames = self._deferred_packets = 0
         self._deferred_end = Fraction(0)
 
-    def write(self, frame: Frame, changed: Picture | None) -> None:
+    def write(self, frame: DecodedFrame, changed: Picture | None) -> None:
         """Write `changed` in the place of `frame`, or else the frame itself."""
         with self._own_errors():
             if changed is None and self._encoder is None and self._can_defer(frame):
@@ -98,7 +98,7 @@ class VideoWriter:
     def _can_copy_file(self, reader: VideoReader) -> bool:
         return not self._strip and can_copy_file(reader, self._container)
 
-    def _can_defer(self, frame: Frame) -> bool:
+    def _can_defer(self, frame: DecodedFrame) -> bool:
         reader = self._reader
         if not (isinstance(reader, VideoReader) and reader.path):
             return False
@@ -155,7 +155,7 @@ class VideoWriter:
                     return
         raise UnmurkError(f"{reader.name}: changed while it was being read")
 
-    def _encode(self, frame: Frame, changed: Picture | None) -> None:
+    def _encode(self, frame: DecodedFrame, changed: Picture | None) -> None:
         if self._encoder is None:
             muxer = self._open()
             self._encoder = VideoEncoder(muxer.output, self._reader, frame, self._name)
@@ -166,7 +166,7 @@ class VideoWriter:
         self.frame_count += 1
         self._write_side(frame)
 
-    def _write_side(self, frame: Frame) -> None:
+    def _write_side(self, frame: DecodedFrame) -> None:
         assert self._muxer
         for packet in frame.packets:
             self._muxer.write_side(packet)
@@ -182,7 +182,7 @@ class VideoWriter:
             raise UnmurkError(f"{self._reader.name}: {cause}") from error
 
 
-def _appearance(frame: Frame) -> tuple[object, ...]:
+def _appearance(frame: DecodedFrame) -> tuple[object, ...]:
     picture = frame.picture
     return frame.size, frame.orientation, picture.format.name, picture.color_range
 

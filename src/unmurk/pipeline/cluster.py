@@ -3,21 +3,22 @@
 import logging
 import os
 import queue
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from logging.handlers import QueueHandler
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from unmurk.errors import UnmurkError, UsageError
-from unmurk.pipeline.batch import is_light, run_here
+from unmurk.pipeline.batch import Outcomes, is_light, run_here
 from unmurk.pipeline.job_files import Job, output_paths
-from unmurk.pipeline.jobs import Hooks
-from unmurk.pipeline.locks import remove_leftovers
+from unmurk.pipeline.options import Models
 from unmurk.pipeline.ray_session import ray_session
-from unmurk.pipeline.results import Models, Outcome
+from unmurk.sinks.locks import remove_leftovers
+from unmurk.sinks.outcome import Outcome
 
 _MOST_CPUS_PER_WORKER = 4
 _MOST_PHOTOS_PER_TASK = 16
@@ -30,21 +31,21 @@ log = logging.getLogger("unmurk")
 @dataclass(frozen=True)
 class _Task:
     jobs: dict[int, Job]
-    """By their places in the plan."""
+    """The jobs, by their places in the plan."""
     crashes: int = 0
 
 
 def run_on_cluster(
-    address: str, load: Callable[[], Models], jobs: list[Job], _: Hooks, *, needs_gpu: bool
-) -> Generator[Outcome, None, None]:
-    """A `Runner`. Each worker calls `load`, whose models then stay loaded in its process."""
+    address: str, load: Callable[[], Models], jobs: list[Job], *, needs_gpu: bool
+) -> Outcomes:
+    """Yield each job's outcome, in order. Each worker calls `load`, and keeps the models loaded."""
     if stream := next((job.source for job in jobs if job.source.is_stream), None):
         raise UsageError(f"{stream.name}: a cluster takes files and folders, not live sources")
     with ray_session(address) as ray:
         share, worker_count = _worker_share(ray, needs_gpu)
         remote = ray.remote(max_retries=0, max_calls=0, **share)(_work).remote
         waiting = deque(_tasks(jobs, worker_count))
-        running: dict[Any, _Task] = {}
+        running: dict[object, _Task] = {}
         finished: dict[int, Outcome] = {}
         for place in range(len(jobs)):
             while place not in finished:
@@ -73,10 +74,10 @@ def _work(
     messages: queue.Queue[logging.LogRecord] = queue.Queue()
     log.handlers = [QueueHandler(messages)]
     log.setLevel(logging.INFO)
-    return list(run_here(load(), jobs, Hooks())), list(messages.queue)
+    return list(run_here(jobs, load(), threading.Event())), list(messages.queue)
 
 
-def _worker_share(ray: Any, needs_gpu: bool) -> tuple[dict[str, int], int]:
+def _worker_share(ray: ModuleType, needs_gpu: bool) -> tuple[dict[str, int], int]:
     """What each worker reserves, and how many fit. Two on a machine keep its cores busy."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if needs_gpu:
@@ -89,7 +90,7 @@ def _worker_share(ray: Any, needs_gpu: bool) -> tuple[dict[str, int], int]:
 
 
 def _tasks(jobs: list[Job], worker_count: int) -> Iterator[_Task]:
-    """Photos several to a task, as a worker does several at once; the rest one by one."""
+    """Group the jobs into tasks: several photos to a task, and each other job alone."""
     most = max(1, min(_MOST_PHOTOS_PER_TASK, len(jobs) // (_TASKS_PER_WORKER * worker_count)))
     for are_light, group in groupby(enumerate(jobs), lambda item: is_light(item[1])):
         items, step = list(group), most if are_light else 1
@@ -97,7 +98,7 @@ def _tasks(jobs: list[Job], worker_count: int) -> Iterator[_Task]:
 
 
 def _after_crash(task: _Task, finished: dict[int, Outcome]) -> Iterator[_Task]:
-    """Each job is tried again alone, so that one that kills its workers fails alone."""
+    """Make a new task of each lost job, so that one that kills its workers fails alone."""
     for place, job in reversed(task.jobs.items()):
         remove_leftovers(output_paths(job))
         if task.crashes + 1 < _MOST_CRASHES:

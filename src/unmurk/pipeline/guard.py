@@ -10,9 +10,9 @@ from pathlib import Path
 from unmurk.errors import UnmurkError, UsageError, blaming
 from unmurk.files import remove_unfinished, require_new
 from unmurk.pipeline.job_files import Job, existing_outputs, output_paths
-from unmurk.pipeline.locks import reserved
 from unmurk.pipeline.origins import Fingerprint, Origin, write_origin
-from unmurk.pipeline.results import Outcome
+from unmurk.sinks.locks import reserved
+from unmurk.sinks.outcome import Outcome
 
 
 def run_guarded(run: Callable[[Job], Outcome], job: Job) -> Outcome:
@@ -39,7 +39,7 @@ def _run_reserved(run: Callable[[Job], Outcome], job: Job) -> Outcome:
     before = _versions(job)
     for path in before.keys() - job.outdated:  # Another run made it after this one was planned.
         require_new(path, job.overwrite)
-    if job.yolo and job.source.kind != "photo":
+    if job.options.yolo and job.source.kind != "photo":
         remove_unfinished(output_paths(job)[-1])
     with _recording_origins(job, before):
         outcome = run(job)
@@ -63,7 +63,7 @@ def _recording_origins(job: Job, before: dict[Path, tuple[int, int]]) -> Iterato
     finally:
         for path, _ in _versions(job).items() - before.items() if source else ():
             assert source
-            write_origin(path, Origin(source, job.strip, is_edited=False))
+            write_origin(path, Origin(source, job.options.strip, is_edited=False))
             if path not in before:
                 _keep_private(job.source.path, path)
 

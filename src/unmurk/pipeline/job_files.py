@@ -1,9 +1,10 @@
 """A job, and the names of the files that it writes."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from unmurk.pipeline.options import Options
 from unmurk.pipeline.sources import Source
 
 MAP_NAMES = ("transmission", "increment")
@@ -17,15 +18,10 @@ class Job:
     key: str
     """The source's path among its fellows, as COCO JSON lists it."""
     picture: Path | None = None
-    maps: Path | None = None
-    """How the names of the maps begin."""
-    yolo: Path | None = None
-    """How the names of the YOLO files begin."""
+    options: Options = field(default_factory=Options)
+    stem: Path = Path()
+    """How the names of the source's files begin in a folder that all sources share."""
     overwrite: bool = False
-    reports: bool = False
-    """Its detections are wanted even if all its files exist."""
-    strip: bool = False
-    """The picture is written without metadata."""
     keep: frozenset[Path] = frozenset()
     """Outputs that exist, and are left as they are."""
     outdated: frozenset[Path] = frozenset()
@@ -33,22 +29,31 @@ class Job:
     conflict: str | None = None
     """The error to report for a kept output that may not belong to the source."""
 
+    @property
+    def new_picture(self) -> Path | None:
+        """The photo or video to write, unless it is there already and is kept."""
+        return None if self.picture in self.keep else self.picture
 
-def map_files(job: Job) -> dict[str, Path]:
-    if job.maps is None or job.source.kind != "photo":
+
+def map_files(job: Job, *, new_only: bool = False) -> dict[str, Path]:
+    """The path of each of a photo's maps. `new_only` leaves out those that are kept."""
+    if job.options.maps is None or job.source.kind != "photo":
         return {}
-    return {name: Path(f"{job.maps}-{name}.png") for name in MAP_NAMES}
+    paths = {name: job.options.maps / f"{job.stem}-{name}.png" for name in MAP_NAMES}
+    return {name: path for name, path in paths.items() if not (new_only and path in job.keep)}
 
 
-def label_file(job: Job, frame: int | None = None) -> Path:
-    """The YOLO file of a photo, or of one of the frames or later pages."""
-    return Path(f"{job.yolo}.txt") if frame is None else _frames_folder(job) / f"{frame:06}.txt"
+def label_file(job: Job, index: int = 0) -> Path:
+    """The YOLO file of a photo, or of one of a video's frames or a photo's later pages."""
+    if job.source.kind == "photo" and not index:
+        return _frames_folder(job).with_suffix(".txt")
+    return _frames_folder(job) / f"{index:06}.txt"
 
 
 def output_paths(job: Job) -> list[Path]:
     """The job's picture and maps, and its label file or, for a video, its folder of labels."""
     paths = [*filter(None, [job.picture]), *map_files(job).values()]
-    if job.yolo:
+    if job.options.yolo:
         paths.append(label_file(job) if job.source.kind == "photo" else _frames_folder(job))
     return paths
 
@@ -57,13 +62,13 @@ def existing_outputs(job: Job) -> list[Path]:
     """The files that exist under the names of the job's outputs, with each frame's labels."""
     frames = _frames_folder(job)
     paths = [path for path in output_paths(job) if path != frames and os.path.lexists(path)]
-    if job.yolo and os.path.isdir(frames):  # noqa: PTH112 (Path.is_dir raises on a long name)
+    if job.options.yolo and os.path.isdir(frames):  # noqa: PTH112 (Path.is_dir raises on a long name)
         paths += sorted(path for path in frames.glob("*.txt") if _is_frame_number(path.stem))
     return paths
 
 
 def _frames_folder(job: Job) -> Path:
-    return Path(f"{job.yolo}.frames")
+    return Path(job.options.yolo or "", f"{job.stem}.frames")
 
 
 def _is_frame_number(text: str) -> bool:

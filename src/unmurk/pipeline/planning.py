@@ -16,6 +16,7 @@ from unmurk.files import require_new
 from unmurk.media import formats
 from unmurk.media.addresses import is_address
 from unmurk.pipeline.job_files import Job, existing_outputs, map_files
+from unmurk.pipeline.options import Options
 from unmurk.pipeline.origins import read_origin
 from unmurk.pipeline.own_copies import own_copies
 from unmurk.pipeline.sources import Source, SourceLike, name_sources
@@ -23,32 +24,11 @@ from unmurk.pipeline.sources import Source, SourceLike, name_sources
 log = logging.getLogger("unmurk")
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """Where results go."""
-
-    pictures: str | os.PathLike[str] | None = None
-    """A file for one source, a folder otherwise."""
-    tag: str = "restored"
-    """Without `pictures` or any results file, each picture goes beside its source as `name-tag`."""
-    maps: Path | None = None
-    """A folder for the transmission and increment of each photo."""
-    yolo: Path | None = None
-    """A folder for a YOLO text file for each photo or frame."""
-    json: Path | None = None
-    """A file of JSON lines, or `-` for standard output."""
-    coco: Path | None = None
-    overwrite: bool = False
-    strip: bool = False
-    """Pictures are written without location or other metadata."""
-
-    @property
-    def has_pictures(self) -> bool:
-        return self.pictures is not None or not (self.yolo or self.json or self.coco)
-
-
 @dataclass
 class Plan:
+    """The jobs of one run."""
+
+    options: Options
     jobs: list[Job] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """One line for each folder that is empty or cannot be listed."""
@@ -61,53 +41,42 @@ class _Entry:
     source: Source
     key: Path
     beside: Path
-    """Its output if the user names none, apart from the suffix."""
+    """The source's output if the user names none, apart from the suffix."""
 
 
-def plan_jobs(
-    sources: Sequence[SourceLike], outputs: Outputs, names: str | Sequence[str] | None = None
-) -> Plan:
-    """Raises UsageError for a wrong call, and UnmurkError if a lone output is already there."""
-    given = name_sources(sources, names)
+def plan_jobs(sources: Sequence[SourceLike], options: Options) -> Plan:
+    """A job for each photo, video and stream. A lone output that exists raises UnmurkError."""
+    given = name_sources(sources, options.names)
     given = list({_identity(source): source for source in given}.values())
     is_lone = len(given) == 1 and given[0].kind != "folder"
-    file, folder = _file_or_folder(outputs.pictures, given[0] if is_lone else None)
-    skipped = [path for path in (folder, outputs.maps, outputs.yolo) if path]
-    plan = Plan()
-    entries = list(_entries(given, outputs.tag, skipped, plan.errors))
+    file, folder = _file_or_folder(options.output, given[0] if is_lone else None)
+    skipped = [path for path in (folder, options.maps, options.yolo) if path]
+    plan = Plan(options)
+    entries = list(_entries(given, options.tag, skipped, plan.errors))
     entries = list({_identity(entry.source): entry for entry in entries}.values())
 
     pictures: Sequence[Path | None] = [file] * len(entries)
-    if outputs.has_pictures and not file:
+    if options.has_pictures and not file:
         wanted = [folder / entry.key if folder else entry.beside for entry in entries]
         suffixes = [_output_suffix(entry) for entry in entries]
         pictures = _distinct(wanted, suffixes)
     keys = [Path("classes"), *(entry.key for entry in entries)]  # YOLO's classes.txt comes first.
     stems = _distinct(keys, [""] * len(keys))[1:]
     plan.jobs = [
-        Job(
-            entry.source,
-            entry.key.as_posix(),
-            picture,
-            outputs.maps and outputs.maps / stem,
-            outputs.yolo and outputs.yolo / stem,
-            outputs.overwrite,
-            reports=bool(outputs.json or outputs.coco),
-            strip=outputs.strip,
-        )
+        Job(entry.source, entry.key.as_posix(), picture, options, stem, options.overwrite)
         for entry, picture, stem in zip(entries, pictures, stems, strict=True)
     ]
-    if not (outputs.pictures or outputs.overwrite):
+    if not (options.output or options.overwrite):
         # `unmurk restore *.jpg`, run again, must not restore its own results.
         made = {job.picture for job in plan.jobs}
         plan.jobs = [job for job in plan.jobs if job.source.path not in made]
-    _protect_sources(plan.jobs, outputs)
-    if outputs.overwrite:
+    _protect_sources(plan.jobs, options)
+    if options.overwrite:
         _protect_unread_originals(plan.jobs, given, skipped)
     if not is_lone:
-        plan.lock = _run_lock(given, entries, skipped, outputs)
+        plan.lock = _run_lock(given, entries, skipped, options)
     if is_lone and (picture := pictures[0]):
-        require_new(picture, outputs.overwrite)
+        require_new(picture, options.overwrite)
     return plan
 
 
@@ -169,15 +138,15 @@ def _entries(
 
 
 def _run_lock(
-    given: list[Source], entries: list[_Entry], output_folders: list[Path], outputs: Outputs
+    given: list[Source], entries: list[_Entry], output_folders: list[Path], options: Options
 ) -> Path | None:
-    """It lies where the first result goes. Streams need none, as their names hold the time."""
+    """The run's lock, where its first result goes. Streams need none: their names hold the time."""
     files = (e for e in entries if not e.source.is_stream and os.path.isfile(e.source.address))  # noqa: PTH113
-    if (first := next(files, None)) is None or not (output_folders or outputs.has_pictures):
+    if (first := next(files, None)) is None or not (output_folders or options.has_pictures):
         return None
     folder = output_folders[0] if output_folders else first.beside.parent
     sources = "\0".join(sorted(map(_identity, given)))
-    return folder / f"{outputs.tag} {zlib.crc32(os.fsencode(sources))}"
+    return folder / f"{options.tag} {zlib.crc32(os.fsencode(sources))}"
 
 
 def _top_names(given: list[Source]) -> list[Path]:
@@ -216,7 +185,7 @@ def _folded(path: str | Path) -> str:
 
 
 def _distinct(paths: list[Path], suffixes: list[str]) -> list[Path]:
-    """`paths` with new suffixes. Where two would meet, the old suffix or a number stays in."""
+    """Give `paths` new suffixes. Where two would meet, the old suffix or a number stays in."""
     wanted = [
         path.parent / (path.stem + suffix) for path, suffix in zip(paths, suffixes, strict=True)
     ]
@@ -234,7 +203,7 @@ def _distinct(paths: list[Path], suffixes: list[str]) -> list[Path]:
     return result
 
 
-def _protect_sources(jobs: list[Job], outputs: Outputs) -> None:
+def _protect_sources(jobs: list[Job], options: Options) -> None:
     def inode(path: Path) -> tuple[int, int] | None:
         try:
             status = path.stat()
@@ -244,7 +213,7 @@ def _protect_sources(jobs: list[Job], outputs: Outputs) -> None:
 
     sources = {inode(job.source.path) for job in jobs if not job.source.is_stream} - {None}
     pictures = [job.picture for job in jobs if job.picture]
-    reports = [path for path in (outputs.json, outputs.coco) if path]
+    reports = options.report_files
     maps = [path for job in jobs for path in map_files(job).values()]
     for path in (*pictures, *map(formats.partial_name, pictures), *maps, *reports):
         if inode(path) in sources:
@@ -255,7 +224,7 @@ def _protect_sources(jobs: list[Job], outputs: Outputs) -> None:
 
 
 def _protect_unread_originals(jobs: list[Job], given: list[Source], skipped: list[Path]) -> None:
-    """An output folder inside a source folder is not read, but may hold originals all the same."""
+    """Refuse to overwrite originals in an output folder that lies inside a source folder."""
     roots = [source.path.resolve() for source in given if source.kind == "folder"]
     inner = [path for path in skipped if any(path.resolve().is_relative_to(r) for r in roots)]
     for job in jobs if inner else ():

@@ -1,24 +1,27 @@
-"""Starting or joining Ray so that it talks to no one else. It reads its settings on import."""
+"""Starting or joining Ray so that it talks to no one else."""
 
-import contextlib
 import logging
 import os
 import secrets
 import socket
 from collections.abc import Iterator
-from typing import Any
-from unittest import mock
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from types import ModuleType
 from urllib.parse import urlsplit
 
 from unmurk.errors import UnmurkError, UsageError, needs_extra
 
 _RESULT_STORE_BYTES = 200_000_000  # Only detections pass through it, never pictures.
 _CONNECT_SECONDS = 5
+_MIN_LOCAL_VERSION = (2, 61)  # The first that is known to keep to loopback, behind a token.
 
 
-@contextlib.contextmanager
-def ray_session(address: str) -> Iterator[Any]:
-    """Yield the `ray` module, joined to the head at HOST:PORT or to a new `local` cluster."""
+@contextmanager
+def ray_session(address: str) -> Iterator[ModuleType]:
+    """Yield the `ray` module, joined to the head at HOST:PORT or to a new `local` cluster.
+
+    Ray prints its own news among the results, so `sys.stdout` discards everything meanwhile.
+    """
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
     if address == "local":
         settings |= {
@@ -28,33 +31,47 @@ def ray_session(address: str) -> Iterator[Any]:
         }
     else:
         _check_reachable(address)
-    with mock.patch.dict(os.environ, settings):
+    with ExitStack() as stack:
+        stack.callback(os.environ.update, os.environ.copy())
+        for name, value in settings.items():  # Ray reads them as it is imported.
+            os.environ[name] = value
+            stack.callback(os.environ.pop, name, None)
         with needs_extra("cluster"):
             import ray
-        # Ray would print its own news on standard output, among the results.
-        with mock.patch("ray._private.worker._worker_logs_enabled", False):
-            try:
-                _initialise(ray, address)
-                yield ray
-            finally:
-                ray.shutdown()
+        stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))  # noqa: PTH123
+        stack.callback(ray.shutdown)
+        try:
+            if address == "local":
+                _start_local(ray)
+            else:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise UnmurkError(f"--cluster {address}: {' '.join(str(error).split())}") from error
+        yield ray
 
 
-def _initialise(ray: Any, address: str) -> None:
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address == "local":
-        options |= {"include_dashboard": False, "object_store_memory": _RESULT_STORE_BYTES}
+def _start_local(ray: ModuleType) -> None:
+    # Even with the dashboard and usage statistics off, Ray starts their process, which asks the
+    # metadata services of three clouds where it is. No option leaves it out.
+    node = ray._private.node.Node
+    version = tuple(int(number) for number in ray.__version__.split(".")[:2])
+    if version < _MIN_LOCAL_VERSION or not hasattr(node, "start_api_server"):
+        raise RuntimeError(f"Ray {ray.__version__} cannot be kept private; install Ray 2.61")
+    start_api_server, node.start_api_server = node.start_api_server, lambda *_, **__: None
     try:
-        # Even with the dashboard and usage statistics off, Ray starts their process, which asks
-        # the metadata services of three clouds where it is. No option leaves it out.
-        with mock.patch("ray._private.node.Node.start_api_server"):
-            ray.init(address, **options)
-    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise UnmurkError(f"--cluster {address}: {' '.join(str(error).split())}") from error
+        ray.init(
+            "local",
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            include_dashboard=False,
+            object_store_memory=_RESULT_STORE_BYTES,
+        )
+    finally:
+        node.start_api_server = start_api_server
 
 
 def _check_reachable(address: str) -> None:
-    """Ray would go on trying for many minutes."""
+    """Fail at once on a wrong address, which Ray would go on trying for many minutes."""
     try:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from unmurk.errors import UnmurkError
 from unmurk.pipeline.job_files import Job, existing_outputs
-from unmurk.pipeline.locks import reserved
 from unmurk.pipeline.origins import Fingerprint, Origin, read_origin, source_status, write_origin
+from unmurk.sinks.locks import reserved
 
 EARLIER_TAG = ".unmurk-earlier"
 
@@ -65,7 +65,7 @@ class _Rerun:
                 doubt = self._doubt_unrecorded(job, path)
             elif is_foreign:
                 doubt = "was made from another source, and has been edited since"
-            elif is_picture and job.strip and not origin.is_stripped:
+            elif is_picture and job.options.strip and not origin.is_stripped:
                 doubt = "was made without --strip, and has been edited since"
             else:
                 doubt = None
@@ -94,7 +94,7 @@ class _Rerun:
 
     def _doubt_unrecorded(self, job: Job, path: Path) -> str | None:
         """Why a file with no record may not be this job's output."""
-        if path == job.picture and job.strip:
+        if path == job.picture and job.options.strip:
             return "may hold metadata, as there is no record of how it was made"
         if job.source.path.stat().st_mtime > path.lstat().st_mtime:
             return f"is older than {job.source.path}, so it may come from another source"

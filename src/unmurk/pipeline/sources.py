@@ -7,27 +7,32 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from unmurk.errors import UsageError
 from unmurk.media.addresses import camera_number, is_address, stream_name
 from unmurk.media.formats import kind_of
+from unmurk.media.photo_pages import PhotoReader
+from unmurk.media.photos import read_photo
 
 if TYPE_CHECKING:
     from unmurk.media.live import LiveReader
     from unmurk.media.video_reading import VideoReader
 
 SourceLike = str | int | os.PathLike[str]
+Reader: TypeAlias = "PhotoReader | VideoReader | LiveReader"
 
 log = logging.getLogger("unmurk")
 
 
 @dataclass(frozen=True)
 class Source:
+    """A photo, video, folder, stream URL or camera."""
+
     address: str = field(repr=False)
     kind: Literal["photo", "video", "folder", "url", "camera"]
     name: str
-    """What results and messages call it. It holds no secret."""
+    """What results and messages call the source. It holds no secret."""
 
     @classmethod
     def named(cls, given: SourceLike) -> Self:
@@ -49,13 +54,13 @@ class Source:
     def path(self) -> Path:
         return Path(self.address)
 
-    def open_video(
-        self, stop: threading.Event, patience: float = math.inf
-    ) -> "VideoReader | LiveReader":
-        """Open a video, URL or camera.
+    def open(self, stop: threading.Event, patience: float = math.inf) -> Reader:
+        """Open a photo, video, URL or camera.
 
         Setting `stop` ends a live one, which has `patience` seconds to give its first picture.
         """
+        if self.kind == "photo":
+            return PhotoReader(read_photo(self.path))
         if self.kind == "url":
             from unmurk.media.urls import open_url
 

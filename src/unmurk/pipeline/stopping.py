@@ -3,12 +3,15 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+from unmurk.frame import Frame
+from unmurk.sinks.sink import Sink
 
 
 @contextmanager
 def interrupted_once(stop: threading.Event) -> Iterator[None]:
-    """The first signal sets `stop` and raises KeyboardInterrupt; later ones are ignored.
+    """Make the first signal set `stop` and raise KeyboardInterrupt, and ignore later ones.
 
     They would break into the work of saving what was done. A program's own handlers are left alone.
     """
@@ -36,17 +39,20 @@ def interrupted_once(stop: threading.Event) -> Iterator[None]:
             signal.signal(number, signal.default_int_handler)
 
 
-class Countdown:
-    """Sets `stop` a number of seconds after it is first started."""
+class Countdown(Sink):
+    """Sets `stop` a number of seconds after the first frame, or never if `seconds` is None."""
 
-    def __init__(self, seconds: float, stop: threading.Event) -> None:
-        self._timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), stop.set)
+    def __init__(self, seconds: float | None, stop: threading.Event) -> None:
+        longest = threading.TIMEOUT_MAX
+        self._timer = threading.Timer(
+            longest if seconds is None else min(seconds, longest), stop.set
+        )
         self._timer.daemon = True
         self._unstarted = threading.Lock()
 
-    def start(self) -> None:
+    def open(self, stack: ExitStack) -> None:
+        stack.callback(self._timer.cancel)
+
+    def write(self, frame: Frame) -> None:
         if self._unstarted.acquire(blocking=False):
             self._timer.start()
-
-    def close(self) -> None:
-        self._timer.cancel()

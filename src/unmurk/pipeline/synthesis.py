@@ -15,13 +15,14 @@ from unmurk.image.pixels import Pixels, colour_of, with_colour
 from unmurk.media.photos import read_photo, write_photo
 from unmurk.pipeline.batch import each_file
 from unmurk.pipeline.job_files import Job
-from unmurk.pipeline.jobs import output_format
-from unmurk.pipeline.planning import Outputs, plan_jobs
+from unmurk.pipeline.options import Options
+from unmurk.pipeline.planning import plan_jobs
+from unmurk.sinks.photo import output_format
 
 Degrade = Callable[[Path, Pixels, list[int]], Pixels]
 """Takes a photo's path, its colour [H,W,3] and its seed; gives the same shape and dtype."""
 Watch = Callable[..., Iterable[Job | None]]
-"""Passes on the jobs as they end, given their `total`."""
+"""A progress display, which passes on the jobs as they end and is given their `total`."""
 
 log = logging.getLogger("unmurk")
 
@@ -45,7 +46,7 @@ class Synthesis:
     watch: Watch
 
     def write(self, source: Path, output: str) -> Iterator[Copies]:
-        """A photo that fails is logged, and the rest are done."""
+        """Write the copies. A photo that fails is logged, and the rest are done."""
         if not is_labelled(source):
             yield self._copy([source], output)
             return
@@ -58,7 +59,7 @@ class Synthesis:
             yield replace(copies, labels=labels)
 
     def _splits(self, source: Path, output: Path) -> list[tuple[LabelledSet, Path, Path]]:
-        """Each with the folder for its photos and the file for its labels."""
+        """The set's splits, each with the folder for its photos and the file for its labels."""
         if source.is_file() and output.resolve() == source.parent.resolve():
             raise UsageError(f"{output}: holds the set, whose labels the new ones would hide")
         splits = []
@@ -72,7 +73,7 @@ class Synthesis:
         return splits
 
     def _copy(self, sources: Sequence[Path], output: str) -> Copies:
-        plan = plan_jobs(sources, Outputs(output, overwrite=self.overwrite))
+        plan = plan_jobs(sources, Options(output=output, overwrite=self.overwrite))
         jobs = [job for job in plan.jobs if job.source.kind == "photo"]
         if not jobs and not plan.errors:
             raise UsageError(f"{sources[0]}: synth takes a photo, or a folder with photos in it")
@@ -86,7 +87,7 @@ class Synthesis:
         return Copies(output, photos, is_whole=not plan.errors and len(photos) == len(jobs))
 
     def _copy_one(self, job: Job) -> Job | None:
-        """The job, if it was done."""
+        """Write one copy, and return its job if that succeeded."""
         assert job.picture is not None
         source, seed = job.source.path, [self.seed, zlib.crc32(os.fsencode(job.key))]
         try:

@@ -9,12 +9,12 @@ from statistics import fmean, stdev
 from matplotlib.figure import Figure
 
 from unmurk.files import whole_file
-from unmurk.studies.results import Result
+from unmurk.studies.results import RowScores
 
 _COSTS = {"parameters": ",.0f", "G ops": ".2f", "ms": ".1f"}
 
 
-def write_report(title: str, note: str, results: Sequence[Result], output: Path) -> str:
+def write_report(title: str, note: str, results: Sequence[RowScores], output: Path) -> str:
     """Write results.md, results.csv and results.png, and return the Markdown."""
     text = _markdown(title, note, results)
     with whole_file(output / "results.md") as partial:
@@ -29,11 +29,11 @@ def write_report(title: str, note: str, results: Sequence[Result], output: Path)
     return text
 
 
-def _published(results: Sequence[Result]) -> list[str]:
+def _published(results: Sequence[RowScores]) -> list[str]:
     return list(dict.fromkeys(name for result in results for name in result.row.published))
 
 
-def _markdown(title: str, note: str, results: Sequence[Result]) -> str:
+def _markdown(title: str, note: str, results: Sequence[RowScores]) -> str:
     lines = [f"# {_escaped(title)}", "", _escaped(note)]
     published = _published(results)
     heading = ["", *_COSTS, *results[0].scores, *(f"published {name}" for name in published)]
@@ -47,7 +47,7 @@ def _markdown(title: str, note: str, results: Sequence[Result]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _lines(result: Result, published: list[str]) -> list[list[str]]:
+def _lines(result: RowScores, published: list[str]) -> list[list[str]]:
     """A row with several seeds also shows its first alone, since that is the other rows' seed."""
     name, quoted = _escaped(result.row.name), result.row.published
     costs = [
@@ -72,7 +72,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _records(results: Sequence[Result]) -> list[list[str | float]]:
+def _records(results: Sequence[RowScores]) -> list[list[str | float]]:
     """One line for each seed of each row."""
     published = _published(results)
     heading = ["group", "name", "run", *_COSTS, *results[0].scores]
@@ -90,7 +90,7 @@ def _as_text(cell: str | float) -> str | float:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
 
 
-def _plot(results: Sequence[Result]) -> Figure:
+def _plot(results: Sequence[RowScores]) -> Figure:
     """A panel for each metric, a dot for each run, and a band over the baseline's seeds."""
     metrics = list(results[0].scores)
     figure = Figure((3 + 2.6 * len(metrics), 1 + 0.3 * len(results)), layout="constrained")

@@ -17,7 +17,7 @@ from unmurk.studies.study import Row, Study
 
 
 @dataclass(frozen=True)
-class Result:
+class RowScores:
     row: Row
     costs: Scores
     scores: dict[str, list[float]]
@@ -26,7 +26,7 @@ class Result:
 
 def score_row(
     study: Study, row: Row, tests: Sequence[TestSet], output: Path, device: Device
-) -> Result:
+) -> RowScores:
     """With several test sets, each metric's name begins with its set's."""
     models = [str(model_of(run, output)) for run in study.runs_of(row)] or [row.model]
     scores: dict[str, list[float]] = {}
@@ -37,7 +37,7 @@ def score_row(
             find = partial(scoring.score, study.task, model, test, row.score, device)
             for metric, value in _remembered(output, key, find).items():
                 scores.setdefault(prefix + metric, []).append(value)
-    return Result(row, scoring.costs(study.task, models[0]), scores)
+    return RowScores(row, scoring.costs(study.task, models[0]), scores)
 
 
 def _label(test: TestSet, tests: Sequence[TestSet]) -> str:

@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import numpy as np
 from fastapi import Depends, FastAPI, Query, Request, Response
@@ -16,12 +16,14 @@ from fastapi.staticfiles import StaticFiles
 
 from unmurk.detection.detector import Detector
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.frame import Record
 from unmurk.media import formats
 from unmurk.models.devices import Device
 from unmurk.pipeline.job_files import Job
-from unmurk.pipeline.results import Models, Record
+from unmurk.pipeline.options import Models, Options
 from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Restorer
+from unmurk.sinks.sink import Report
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.guard import Guard
@@ -93,7 +95,7 @@ def create_app(settings: Settings) -> Guard:
             return Models(restorer, settings.new_detector(**chosen) if options.boxes else None)
 
         output, media_type = _output_for(source, options.format)
-        job = Job(source, source.name, output, strip=options.strip)
+        job = Job(source, source.name, output, Options(strip=options.strip))
         with job_warnings.about(source.path.parent) as warnings:
             outcome, seconds = await workers.run(job, load, request)
         headers = _report(seconds, warnings) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
@@ -114,15 +116,11 @@ def create_app(settings: Settings) -> Guard:
             found.open("w", encoding="utf-8") as lines,  # A long clip's may not fit in memory.
             job_warnings.about(source.path.parent) as warnings,
         ):
-
-            def write(_: Job, record: Record) -> None:
-                lines.write(f"{replace(record, source=NAME).json_line()}\n")
-
             outcome, seconds = await workers.run(
-                Job(source, source.name, reports=True),
+                Job(source, source.name, options=Options(json=found)),
                 lambda: Models(None, settings.new_detector(**options.model_dump())),
                 request,
-                write,
+                [_Lines(lines)],
             )
         media_type = "application/json" if outcome.frame_count == 1 else "application/x-ndjson"
         return _answer(found, _report(seconds, warnings), media_type)
@@ -138,6 +136,16 @@ def create_app(settings: Settings) -> Guard:
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     return Guard(app, settings.token)
+
+
+@dataclass
+class _Lines(Report):
+    """Writes the JSON lines of an answer, under a name that says nothing of the server's files."""
+
+    file: TextIO
+
+    def write(self, frame: Record) -> None:
+        self.file.write(f"{replace(frame, source=NAME).json_line()}\n")
 
 
 def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
@@ -157,7 +165,7 @@ def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
 
 
 def _answer(path: Path, headers: dict[str, str], media_type: str) -> Response:
-    """Streaming makes several trips to a thread, which a small file does not repay."""
+    """A response with the file. A small one is sent whole, which saves trips to a thread."""
     if path.stat().st_size > _MAX_BYTES_SENT_WHOLE:
         return _FileAnswer(path, headers=headers, media_type=media_type)
     return Response(path.read_bytes(), headers=headers, media_type=media_type)

@@ -122,7 +122,7 @@ class _BoundedClip(Source):
 
     max_pixels: int
 
-    def open_video(self, stop: threading.Event, patience: float = 0) -> VideoReader:
+    def open(self, stop: threading.Event, patience: float = 0) -> VideoReader:
         reader = VideoReader.from_file(self.path)
         padded = self.max_pixels * 5 // 4  # Decoders count the padding around a frame.
         reader.stream.codec_context.options |= {"max_pixels": str(padded)}

@@ -39,6 +39,7 @@ class RestoreOptions(_Options):
 
 class DetectOptions(_Options):
     restore: RestoreMode = Field("auto", description="How to restore first.")
+    tile: bool = Field(False, description="Also look in overlapping tiles, for small objects.")
 
 
 class Detection(BaseModel):

@@ -2,22 +2,27 @@
 
 import asyncio
 import os
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from fastapi import HTTPException, Request
 
-from unmurk.concurrency.overlap import photos_at_once
-from unmurk.concurrency.threads import at_most_threads, core_count
+from unmurk.concurrency.scheduler import photos_at_once
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.frame import Frame
 from unmurk.pipeline.job_files import Job
-from unmurk.pipeline.jobs import Hooks, run_job
-from unmurk.pipeline.results import Models, Outcome, Record
+from unmurk.pipeline.jobs import run_job
+from unmurk.pipeline.options import Models
+from unmurk.sinks.outcome import Outcome
+from unmurk.sinks.sink import Report, Sink
 from unmurk.web.budget import MemoryBudget, check_length
 
 
 class Workers:
+    """The threads that run requests' jobs, within a memory budget."""
+
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget = budget
         # Clips have a thread of their own, so that photos never wait behind them.
@@ -25,45 +30,35 @@ class Workers:
             "photo": ThreadPoolExecutor(photos_at_once()),
             "video": ThreadPoolExecutor(1),
         }
-        self._in_hand = 0
 
     async def run(
-        self,
-        job: Job,
-        load: Callable[[], Models],
-        request: Request,
-        on_record: Callable[[Job, Record], None] | None = None,
+        self, job: Job, load: Callable[[], Models], request: Request, reports: Sequence[Report] = ()
     ) -> tuple[Outcome, float]:
-        """The job's outcome, and the seconds that it took once its turn had come.
-
-        `on_record` takes the detections of each frame or page, on the job's thread.
-        """
-        hooks = Hooks(on_record=on_record, on_progress=_check_length)
-        is_crowded = job.source.kind == "photo" and self._in_hand >= photos_at_once()
-        sharing = at_most_threads(core_count() // (photos_at_once() if is_crowded else 1))
-        work = self._pools[job.source.kind].submit(sharing(self._timed), job, load, hooks)
+        """The job's outcome, and the seconds that it took once its turn had come."""
+        stop = threading.Event()
+        work = self._pools[job.source.kind].submit(self._timed, job, load, stop, reports)
         # The body has been read, so the next message is that the client has gone.
         leaving = asyncio.ensure_future(request.receive())
-        leaving.add_done_callback(lambda _: hooks.stop.set())
-        self._in_hand += 1
+        leaving.add_done_callback(lambda _: stop.set())
         try:
             return await asyncio.wrap_future(work)
         except asyncio.CancelledError:
             raise HTTPException(503, "the server is stopping") from None
         finally:
-            self._in_hand -= 1
             leaving.cancel()
-            hooks.stop.set()
+            stop.set()
             if not work.cancel():
                 wait([work])  # At shutdown: its files must not be removed while it still writes.
 
-    def _timed(self, job: Job, load: Callable[[], Models], hooks: Hooks) -> tuple[Outcome, float]:
-        if hooks.stop.is_set():
+    def _timed(
+        self, job: Job, load: Callable[[], Models], stop: threading.Event, reports: Sequence[Report]
+    ) -> tuple[Outcome, float]:
+        if stop.is_set():
             raise UnmurkError("the client has gone")
         try:
-            with self._budget.admit(job, hooks.stop) as admitted:
+            with self._budget.admit(job, stop) as admitted:
                 started = time.perf_counter()
-                outcome = run_job(admitted, load(), hooks)
+                outcome = run_job(admitted, load(), stop, [_LengthLimit(), *reports])
                 seconds = time.perf_counter() - started
             if outcome.error:
                 raise UnmurkError(outcome.error)
@@ -71,10 +66,14 @@ class Workers:
             raise
         except UnmurkError as error:
             raise UnmurkError(str(error).replace(f"{job.source.path.parent}{os.sep}", "")) from None
-        while outcome.records and hooks.on_record:
-            hooks.on_record(job, outcome.records.pop(0))
+        for report in reports:
+            for record in outcome.records:
+                report.write(record)
         return outcome, seconds
 
 
-def _check_length(_: Job, done: int, expected: int | None) -> None:
-    check_length(max(done, expected or 0))
+class _LengthLimit(Sink):
+    """Refuses a clip that has too many frames."""
+
+    def write(self, frame: Frame) -> None:
+        check_length(max(frame.index + 1, frame.expected_count or 0))

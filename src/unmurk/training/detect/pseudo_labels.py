@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unmurk.concurrency.overlap import in_parallel, photos_at_once
+from unmurk.concurrency.scheduler import in_parallel
 from unmurk.datasets.label_formats.coco import CocoWriter
 from unmurk.datasets.label_formats.common import labelled_photo
 from unmurk.datasets.labels import (
@@ -74,7 +74,7 @@ def fill_set(
         found = detector(photo.path)
         return FilledPhoto(photo, missing_objects(photo, labelled.class_names, found))
 
-    filled = list(in_parallel(fill, progress(labelled.photos), photos_at_once()))
+    filled = list(in_parallel(fill, progress(labelled.photos)))
     write_filled(training_file, filled, labelled.class_names, detector.wanted_classes, sure=sure)
     if "val" in splits:
         validation, nothing = read_labelled(data, "val"), Detections.empty(())

@@ -19,7 +19,7 @@ class LineOutput:
     """
 
     def __init__(self, path: Path, stop: threading.Event) -> None:
-        self._path, self._stop = path, stop
+        self._path, self._stop, self._stdout = path, stop, sys.stdout
         self._is_stdout = str(path) == "-"
         self.is_file = not (self._is_stdout or path.is_fifo() or path.is_char_device())
         self._may_block = _is_stdout_a_pipe() if self._is_stdout else not self.is_file
@@ -28,7 +28,7 @@ class LineOutput:
 
     def write(self, line: str) -> None:
         if self._is_stdout and not self._may_block:
-            print(line, flush=True)
+            print(line, file=self._stdout, flush=True)
         elif not self._may_block:
             self._write(line)
         elif not self._is_stalled:
@@ -47,8 +47,8 @@ class LineOutput:
     def _write(self, line: str) -> None:
         # Unbuffered: a thread that is stuck inside a buffer's lock would abort Python at exit.
         if self._file is None and self._is_stdout:
-            sys.stdout.flush()
-            self._file = os.fdopen(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+            self._stdout.flush()
+            self._file = os.fdopen(self._stdout.fileno(), "wb", buffering=0, closefd=False)
         elif self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._path.open("wb", buffering=0)

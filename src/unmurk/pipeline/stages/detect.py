@@ -1,0 +1,49 @@
+"""The stages that find objects: one scales a frame for the detector, and one runs the network."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from unmurk.concurrency import scheduler
+from unmurk.frame import Frame
+from unmurk.image.pixels import to_uint8
+from unmurk.pipeline.stages.stage import Frames, Stage
+
+if TYPE_CHECKING:
+    from unmurk.detection.detector import Detector
+
+
+@dataclass
+class PrepareDetection(Stage):
+    """Sets `detector_input`."""
+
+    detector: "Detector"
+
+    def __call__(self, frame: Frame) -> Frame:
+        size = frame.original.size
+        small = to_uint8(frame.original.rgb(self.detector.input_size(*size)))
+        return replace(frame, detector_input=self.detector.prepare(small, size))
+
+
+@dataclass
+class Detect(Stage):
+    """Sets `detections` on each frame that has a `detector_input`."""
+
+    detector: "Detector"
+    overlaps: bool
+    """Whether several frames may be worked on at once, which is faster but holds each back."""
+
+    def __call__(self, frame: Frame) -> Frame:
+        if frame.detector_input is None:
+            return frame
+        found = self.detector.finish(frame.detector_input)
+        return replace(frame, detections=found, detector_input=None)
+
+    def run(self, frames: Frames) -> Frames:
+        # On a GPU they run as one batch. On a CPU, no core waits for another after every layer.
+        most = scheduler.MAX_AT_ONCE
+        count = most if self.detector.device == "cuda" else min(most, scheduler.usable_cores())
+        with closing(frames):
+            yield from (
+                scheduler.in_parallel(self, frames, count) if self.overlaps else map(self, frames)
+            )

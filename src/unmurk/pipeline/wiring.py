@@ -1,0 +1,83 @@
+"""The lists of all stages and sinks, each with the condition under which it is used."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from unmurk.media.photo_pages import PhotoReader
+from unmurk.pipeline.job_files import Job, label_file, map_files
+from unmurk.pipeline.options import Models
+from unmurk.pipeline.planning import Plan
+from unmurk.pipeline.sources import Reader
+from unmurk.pipeline.stages.assess import Assess
+from unmurk.pipeline.stages.detect import Detect, PrepareDetection
+from unmurk.pipeline.stages.draw import Draw
+from unmurk.pipeline.stages.restore import Restore
+from unmurk.pipeline.stages.stage import Prefetch, Stage
+from unmurk.pipeline.stages.track import Track
+from unmurk.sinks.coco import CocoSink
+from unmurk.sinks.json_lines import JsonLinesSink
+from unmurk.sinks.maps import MapsSink
+from unmurk.sinks.outcome import Outcome
+from unmurk.sinks.photo import PhotoSink
+from unmurk.sinks.report_file import ReportFile
+from unmurk.sinks.sink import Report, Sink
+from unmurk.sinks.yolo import YoloClassesSink, YoloSink
+
+
+def stages_for(job: Job, models: Models, reader: Reader, sinks: Sequence[Sink]) -> list[Stage]:
+    """The stages that a source's frames pass, in order."""
+    options, detector, maps = job.options, models.detector, [*map_files(job, new_only=True)]
+    is_shown = any(sink.uses_picture for sink in sinks)
+    restorer = models.restorer if is_shown else None
+    if isinstance(reader, PhotoReader):
+        rate, is_steady, overlaps = 0.0, bool(reader.photo.durations) and not maps, False
+    else:  # A live frame that waited in a queue would no longer be the newest.
+        rate, is_steady, overlaps = float(reader.rate), True, not reader.is_live
+    stages = [
+        Assess(is_steady=is_steady) if restorer else None,
+        PrepareDetection(detector) if detector else None,
+        Prefetch() if overlaps else None,
+        Detect(detector, overlaps) if detector else None,
+        Track(rate) if options.track and rate else None,
+        Restore(restorer, maps, overlaps) if restorer else None,
+        Draw() if detector and is_shown else None,
+        Prefetch() if overlaps else None,
+    ]
+    return [stage for stage in stages if stage]
+
+
+def sinks_for(job: Job, models: Models, reader: Reader, outcome: Outcome) -> list[Sink]:
+    """The sinks that write one source's own files, on the machine that reads it."""
+    maps = map_files(job, new_only=True)
+    sinks = [
+        MapsSink(maps) if maps else None,
+        YoloSink(partial(label_file, job), job.keep) if job.options.yolo else None,
+        _picture_sink(job, models, reader, outcome),
+    ]
+    return [sink for sink in sinks if sink]
+
+
+def reports_for(plan: Plan, models: Models, stop: threading.Event) -> list[Report]:
+    """The sinks that gather the records of all sources, on the machine that runs the command."""
+    options, classes = plan.options, models.class_names
+    is_repeatable = not any(job.source.is_stream for job in plan.jobs)
+    file = partial(ReportFile, overwrite=options.overwrite, is_repeatable=is_repeatable)
+    reports = [
+        JsonLinesSink(file(options.json), stop) if options.json else None,
+        CocoSink(file(options.coco), classes) if options.coco else None,
+        YoloClassesSink(options.yolo, classes, options.overwrite) if options.yolo else None,
+    ]
+    return [report for report in reports if report]
+
+
+def _picture_sink(job: Job, models: Models, reader: Reader, outcome: Outcome) -> Sink | None:
+    if not (path := job.new_picture):
+        return None
+    if isinstance(reader, PhotoReader):
+        return PhotoSink(path, job.source.path, reader.photo, strip=job.options.strip)
+    from unmurk.sinks.video import VideoSink  # Loads FFmpeg.
+
+    # At strength 0, the command is a converter to plain, upright video.
+    convert = bool(models.restorer and not models.restorer.strength)
+    return VideoSink(path, reader, outcome, job.options.strip, convert)

@@ -1,0 +1,1 @@
+"""Where results go: each module holds one kind of sink."""

@@ -1,0 +1,43 @@
+"""The sink that writes a photo in its source's format, with its metadata."""
+
+from pathlib import Path
+
+from unmurk.frame import Frame
+from unmurk.image.formats import Format, Yuv
+from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
+from unmurk.media.photo_writing import encoder_format
+from unmurk.media.photos import Photo, copy_photo, write_photo
+from unmurk.sinks.sink import Sink
+
+
+class PhotoSink(Sink):
+    """Puts the changed pages into `photo` and writes it, or copies `source` if none changed."""
+
+    uses_picture = True
+
+    def __init__(self, path: Path, source: Path, photo: Photo, *, strip: bool) -> None:
+        self._path, self._source, self._photo, self._strip = path, source, photo, strip
+        self._format, self._is_changed = output_format(source, path, photo), False
+
+    def wanted_format(self, frame: Frame) -> Format | None:
+        return encoder_format(self._photo) if self._format == self._photo.format else None
+
+    def write(self, frame: Frame) -> None:
+        self._is_changed |= frame.changed is not None
+        if isinstance(frame.changed, Yuv):
+            self._photo.planes = frame.changed
+        else:
+            self._photo.pages[frame.index] = frame.image  # Frees the old pixels.
+
+    def finish(self) -> None:
+        if self._is_changed or self._format != self._photo.format:
+            write_photo(self._path, self._photo, format=self._format, strip=self._strip)
+        else:
+            copy_photo(self._source, self._path, self._photo, strip=self._strip)
+
+
+def output_format(source: Path, output: Path, photo: Photo) -> str | None:
+    """The format to write a photo in. A PNG named .jpg stays a PNG, unless the suffix changes."""
+    asked = PHOTO_FORMAT_OF_SUFFIX.get(output.suffix.lower())
+    claimed = PHOTO_FORMAT_OF_SUFFIX.get(source.suffix.lower())
+    return asked if asked and asked != claimed else photo.format
