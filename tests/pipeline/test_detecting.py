@@ -82,16 +82,16 @@ def test_a_video_gets_boxes_lines_and_lasting_ids(detect, make_video, read_video
 def test_json_grows_as_it_goes_and_an_interrupted_run_can_be_finished(
     detect, make_video, monkeypatch
 ):
-    def interrupt(_, job, done, expected):
-        assert len(lines(Path("all.jsonl").read_text())) == 1 + done
-        if done == 3:
+    def interrupt(_, frame):
+        assert len(lines(Path("all.jsonl").read_text())) == 2 + frame.index
+        if frame.index == 2:
             raise KeyboardInterrupt
 
     write_photo("in/a.png", with_square())
     make_video("in/b.mp4", [with_square()] * 6)
     arguments = ("in", "-o", "out", "--json", "all.jsonl")
     with monkeypatch.context() as patch:
-        patch.setattr(running._Progress, "frame_done", interrupt)
+        patch.setattr(running._Progress, "write", interrupt)
         assert detect(*arguments).status == 130
     assert Path("all.jsonl.unfinished").exists()
     assert detect(*arguments).status == 0

@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import os
+import queue
 import re
 import shutil
 import signal
@@ -27,6 +28,7 @@ from PIL import Image
 
 import unmurk as library
 from unmurk.media.addresses import stream_name
+from unmurk.media.live import NetworkFeed
 from unmurk.pipeline import options
 from unmurk.pipeline.sources import Source
 
@@ -116,16 +118,33 @@ def camera(tmp_path):
     camera.kill()
 
 
-def test_a_slow_caller_always_gets_the_newest_frame(camera):
+def test_an_rtsp_camera_gives_its_frames_in_order_without_its_password(camera):
     with closing(library.restore_frames(camera.url, AS_IT_IS)) as results:
-        behind = []
-        for _ in range(12):
+        first, second = next(results), next(results)
+    assert number_on(first.image) < number_on(second.image) and PASSWORD not in repr(first)
+
+
+def test_a_slow_caller_always_gets_the_newest_frame(monkeypatch):
+    class Camera:
+        def read(self):
+            asked.append(None)
+            number = numbers.get()
+            return number is not None, numbered(number or 0)
+
+        isOpened = get = release = lambda *_: 30
+
+    numbers, asked = queue.Queue(), []
+    monkeypatch.setattr(cv2, "VideoCapture", lambda _: Camera())
+    numbers.put(0)
+    with closing(library.restore_frames(0, AS_IT_IS)) as results:
+        assert next(results).index == 0
+        for newest in (10, 20, 30):
+            for number in range(newest - 9, newest + 1):
+                numbers.put(number)
+            wait_until(lambda newest=newest: len(asked) == newest + 2)
             result = next(results)
-            behind.append(len(camera.sent_at) - number_on(result.image))
-            time.sleep(0.15)
-    # Without dropping, it would be over 70 frames behind by now.
-    assert min(behind[-4:]) < 15
-    assert result.index > 50 and PASSWORD not in repr(result)
+            assert number_on(result.image) == result.index == newest
+        numbers.put(None)
 
 
 def test_a_recording_outlasts_a_restart_at_another_size_and_a_kill(camera, tmp_path, read_video):
@@ -242,14 +261,22 @@ def numbers_in(url):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_motion_jpeg_is_recorded_at_its_real_pace(unmurk, web_camera, read_video, name):
+def test_motion_jpeg_is_recorded_at_its_real_pace(
+    unmurk, web_camera, read_video, monkeypatch, name
+):
+    def note_arrival(feed, next_packet=NetworkFeed._next_packet):
+        if (item := next_packet(feed)) and item[0].size:
+            arrivals[number_on(np.asarray(Image.open(io.BytesIO(bytes(item[0])))))] = item[1]
+        return item
+
+    arrivals = {}
+    monkeypatch.setattr(NetworkFeed, "_next_packet", note_arrival)
     done = unmurk("restore", f"{web_camera}/live", "-o", name, "--duration", 1.2, "--strength", 0)
     assert done.status == 0
     video = read_video(name)
     numbers = [number_on(picture) for picture in video.pictures]
-    # The first few frames reach us together, once FFmpeg has probed them.
-    delays = [time - number / 10 for time, number in zip(video.times, numbers, strict=True)][-5:]
-    assert numbers[-1] > 5 and np.ptp(delays) < 0.2
+    delays = [time - arrivals[number] for time, number in zip(video.times, numbers, strict=True)]
+    assert len(delays) > 1 and np.ptp(delays) < 0.02
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.m3u8", "unsized/a.ts"])
