@@ -38,6 +38,7 @@ def test_sizes():
     assert parameter_count(find_model("lowlight")) <= 5000
     assert parameter_count(find_model("diie")) == pytest.approx(4700, abs=50)
     assert multiply_adds(find_model("diie"), 400, 600) == pytest.approx(0.5e9, rel=0.1)
+    assert multiply_adds(find_model("diie"), 33, 35) is None
 
 
 @pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee", "immunohistochemistry"])
