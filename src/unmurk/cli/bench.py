@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from unmurk.evaluation.speed import Contender
 
 _DEFAULT_MODELS = ("lowlight", "diie", "dehaze", "detect")
-_MOST_PIXELS = 50_000_000
+_MAX_PIXELS = 50_000_000
 
 log = logging.getLogger("unmurk")
 
@@ -83,8 +83,8 @@ def command(
 
 def _parse_size(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,6})\s*[xX×]\s*(\d{1,6})", text.strip())
-    if not found or not 0 < int(found[1]) * int(found[2]) <= _MOST_PIXELS:
-        raise UsageError(f"--size must be like 1920x1080, up to {_MOST_PIXELS:,} pixels: {text}")
+    if not found or not 0 < int(found[1]) * int(found[2]) <= _MAX_PIXELS:
+        raise UsageError(f"--size must be like 1920x1080, up to {_MAX_PIXELS:,} pixels: {text}")
     return int(found[1]), int(found[2])
 
 

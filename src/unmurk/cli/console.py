@@ -23,7 +23,7 @@ log = logging.getLogger("unmurk")
 
 
 def printable(text: str) -> str:
-    """`text` without control characters or undecodable bytes, as a file's name may hold."""
+    """The text without the control characters and undecodable bytes that a file's name may hold."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -1,5 +1,6 @@
 """The `unmurk` command: its table of subcommands, and what its exit status means."""
 
+import gc
 import importlib
 import io
 import logging
@@ -107,6 +108,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # NumPy's BLAS threads are slow to start, and spin against our own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing would set off a full collection, which takes a tenth of the time for one photo.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     # `kill`, Docker and systemd then get the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.filterwarnings("ignore", module="PIL")  # About odd metadata, naming no file.

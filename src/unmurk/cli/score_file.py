@@ -18,7 +18,7 @@ ScoreFileOption = Annotated[
 
 
 class ScoreFile:
-    """Replaces earlier scores, but no other file: a set's labels are JSON too."""
+    """A JSON file of scores. It replaces earlier scores but no other file, such as labels."""
 
     def __init__(self, path: Path | None) -> None:
         self.takes_stdout = str(path) == "-"

@@ -18,6 +18,8 @@ _SAMPLE_SIZE = (256, 72)
 
 @dataclass
 class DecodedFrame:
+    """A picture as the decoder gave it, with its time and its share of the other tracks."""
+
     index: int
     time: Fraction
     """Seconds from the start of the source."""
@@ -26,7 +28,7 @@ class DecodedFrame:
     orientation: int = 1
     """How `picture` is stored, as EXIF numbers it."""
     packets: list[Packet] = field(default_factory=list)
-    """The sound and subtitles that came with it."""
+    """The sound and subtitles that came with the picture."""
 
     @property
     def is_sideways(self) -> bool:
@@ -40,7 +42,7 @@ class DecodedFrame:
 
     @property
     def encoder_format(self) -> Format | None:
-        """What the writer takes without converting; None if it has to pad the picture first."""
+        """The format that the video writer takes as it is, or None if it must pad the picture."""
         is_even = self.picture.width % 2 == self.picture.height % 2 == 0
         return colour.encoder_format(colour.output_matrix(self.picture)) if is_even else None
 
@@ -66,7 +68,7 @@ class DecodedFrame:
 
 
 def check_picture(picture: av.VideoFrame, name: str) -> None:
-    """Refuse what would come out wrong, and settle how the colours are to be read."""
+    """Refuse an unsupported colour space, and settle how the colours are to be read."""
     if picture.colorspace in colour.UNSUPPORTED_MATRICES:
         matrix = colour.UNSUPPORTED_MATRICES[picture.colorspace]
         raise UnmurkError(f"{name}: video in the {matrix} colour space is not supported")

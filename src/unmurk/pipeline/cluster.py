@@ -20,10 +20,10 @@ from unmurk.pipeline.ray_session import ray_session
 from unmurk.sinks.locks import remove_leftovers
 from unmurk.sinks.outcome import Outcome
 
-_MOST_CPUS_PER_WORKER = 4
-_MOST_PHOTOS_PER_TASK = 16
+_MAX_CPUS_PER_WORKER = 4
+_MAX_PHOTOS_PER_TASK = 16
 _TASKS_PER_WORKER = 4
-_MOST_CRASHES = 3
+_MAX_CRASHES = 3
 
 log = logging.getLogger("unmurk")
 
@@ -85,13 +85,13 @@ def _worker_share(ray: ModuleType, needs_gpu: bool) -> tuple[dict[str, int], int
             raise UsageError("--device cuda: the cluster has no GPU")
         return {"num_gpus": 1}, count
     cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
-    each = max(1, min(_MOST_CPUS_PER_WORKER, min(cpus) // 2))
+    each = max(1, min(_MAX_CPUS_PER_WORKER, min(cpus) // 2))
     return {"num_cpus": each}, sum(count // each for count in cpus)
 
 
 def _tasks(jobs: list[Job], worker_count: int) -> Iterator[_Task]:
     """Group the jobs into tasks: several photos to a task, and each other job alone."""
-    most = max(1, min(_MOST_PHOTOS_PER_TASK, len(jobs) // (_TASKS_PER_WORKER * worker_count)))
+    most = max(1, min(_MAX_PHOTOS_PER_TASK, len(jobs) // (_TASKS_PER_WORKER * worker_count)))
     for are_light, group in groupby(enumerate(jobs), lambda item: is_light(item[1])):
         items, step = list(group), most if are_light else 1
         yield from (_Task(dict(items[at : at + step])) for at in range(0, len(items), step))
@@ -101,11 +101,11 @@ def _after_crash(task: _Task, finished: dict[int, Outcome]) -> Iterator[_Task]:
     """Make a new task of each lost job, so that one that kills its workers fails alone."""
     for place, job in reversed(task.jobs.items()):
         remove_leftovers(output_paths(job))
-        if task.crashes + 1 < _MOST_CRASHES:
+        if task.crashes + 1 < _MAX_CRASHES:
             # All that the job does not keep was written by the lost attempt.
             yield _Task({place: replace(job, overwrite=True)}, task.crashes + 1)
         else:
-            error = f"{job.source.name}: {_MOST_CRASHES} workers died on it"
+            error = f"{job.source.name}: {_MAX_CRASHES} workers died on it"
             finished[place] = Outcome(job.source.name, job.key, error=error)
     log.warning("a worker was lost, with %d files in hand", len(task.jobs))
 

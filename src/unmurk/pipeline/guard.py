@@ -16,7 +16,7 @@ from unmurk.sinks.outcome import Outcome
 
 
 def run_guarded(run: Callable[[Job], Outcome], job: Job) -> Outcome:
-    """The outcome of `run(job)`. Only a wrong call or an interruption is raised."""
+    """Run a job under its outputs' locks. Only a wrong call or an interruption is raised."""
     try:
         with blaming(job.source.name), ExitStack() as stack:
             # A mistyped source must leave no new folder behind.

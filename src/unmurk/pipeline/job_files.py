@@ -16,7 +16,7 @@ class Job:
 
     source: Source
     key: str
-    """The source's path among its fellows, as COCO JSON lists it."""
+    """The source's path relative to the other sources, as COCO JSON lists it."""
     picture: Path | None = None
     options: Options = field(default_factory=Options)
     stem: Path = Path()

@@ -26,12 +26,12 @@ class Fingerprint:
     """What identifies a source file."""
 
     status: str
-    """A digest of its size and times. While that stays the same, the file need not be read."""
+    """A digest of the file's size and times. While it stays the same, the file is not read."""
     content: str
 
     @classmethod
     def of(cls, path: Path, *, is_video: bool) -> Self:
-        """A long video is sampled: any change to compressed data moves what follows it."""
+        """A file's fingerprint. A long video is only sampled, as any edit moves what follows."""
         status, size = source_status(path), path.stat().st_size
         digest = hashlib.sha256(str(size).encode())
         step = max(_CHUNK_BYTES, size // _MAX_VIDEO_CHUNKS if is_video else 0)
@@ -49,7 +49,7 @@ class Origin:
     source: Fingerprint
     is_stripped: bool
     is_edited: bool
-    """Something has changed the output since."""
+    """Whether the output has been changed since it was written."""
 
 
 def source_status(path: Path) -> str:
@@ -58,7 +58,7 @@ def source_status(path: Path) -> str:
 
 
 def read_origin(output: Path) -> Origin | None:
-    """None for a file that has no record."""
+    """The record of how an output was made, or None if it has none."""
     try:
         text = _read_attribute(output) or _query("SELECT origin FROM origins WHERE key = ?", output)
         match text.split():
@@ -71,7 +71,7 @@ def read_origin(output: Path) -> Origin | None:
 
 
 def write_origin(output: Path, origin: Origin) -> None:
-    """Failing to is no error: the output then counts as one of unknown origin."""
+    """Record how an output was made. If that fails, it counts as one of unknown origin."""
     with suppress(OSError):
         stamp = "edited" if origin.is_edited else _output_stamp(output)
         fields = origin.source.status, origin.source.content, str(int(origin.is_stripped)), stamp

@@ -46,7 +46,8 @@ def ray_session(address: str) -> Iterator[ModuleType]:
             else:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            raise UnmurkError(f"--cluster {address}: {' '.join(str(error).split())}") from error
+            cause = " ".join(str(error).split()) or "Ray could not connect"
+            raise UnmurkError(f"--cluster {address}: {cause}") from error
         yield ray
 
 

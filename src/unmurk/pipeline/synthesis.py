@@ -20,7 +20,7 @@ from unmurk.pipeline.planning import plan_jobs
 from unmurk.sinks.photo import output_format
 
 Degrade = Callable[[Path, Pixels, list[int]], Pixels]
-"""Takes a photo's path, its colour [H,W,3] and its seed; gives the same shape and dtype."""
+"""A function from a photo's path, colour [H,W,3] and seed to colour of that shape and dtype."""
 Watch = Callable[..., Iterable[Job | None]]
 """A progress display, which passes on the jobs as they end and is given their `total`."""
 

@@ -37,7 +37,7 @@ _MAX_BYTES_SENT_WHOLE = 1_000_000
 
 @dataclass(frozen=True)
 class Settings:
-    """What only the server's owner chooses. No client can name a model, as it may be a path."""
+    """The choices of the server's owner. No client can name a model, as it may be a path."""
 
     token: str | None
     model: str | None
@@ -47,7 +47,7 @@ class Settings:
     max_upload: float
     queue: int
     max_memory: float | None = None
-    """In megabytes, like `max_upload`. None is the default for this machine's cores."""
+    """The memory budget in megabytes, or None for the default for this machine's cores."""
 
     def new_restorer(self, **options: Any) -> Restorer:
         return Restorer(model=self.model, device=self.device, **options)
@@ -57,7 +57,7 @@ class Settings:
 
 
 def create_app(settings: Settings) -> Guard:
-    """Loads the models, so that a wrong one fails now and the first client does not wait."""
+    """Build the app and load its models, so that a wrong one fails now and no client waits."""
     budget = MemoryBudget(settings.max_memory or default_megabytes(), settings.queue)
     settings.new_restorer().load()
     settings.new_detector()(np.zeros((360, 640, 3), np.uint8))

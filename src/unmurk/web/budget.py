@@ -29,7 +29,7 @@ _ENCODER_BYTES_PER_PIXEL = {"AVIF": 40, "GIF": 40, "HEIF": 34, "WEBP": 90}
 
 
 def default_megabytes() -> int:
-    """Enough for a 4K clip, of which the codecs hold more frames on more cores."""
+    """The default budget: enough for a 4K clip, whose codecs hold more frames on more cores."""
     return 2500 + 250 * min(core_count(), _MAX_CODEC_THREADS)
 
 
@@ -101,7 +101,7 @@ def _photo_cost(job: Job) -> tuple[str, int]:
 
 
 def _clip_cost(job: Job, total: int) -> tuple[str, int, Job]:
-    """As for a photo, and the job with its frames held to the size that was allowed for."""
+    """The clip's size in words, the most memory that it takes, and its job held to that size."""
     with closing(VideoReader.from_file(job.source.path)) as reader:
         decoder = reader.stream.codec_context
         width, height, format = decoder.width, decoder.height, decoder.format
@@ -130,6 +130,6 @@ class _BoundedClip(Source):
 
 
 def _return_freed_memory() -> None:
-    """glibc keeps what a thread has freed for that thread, where the next job may not find it."""
+    """Give freed memory back to the system, as glibc keeps it for the thread that freed it."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)

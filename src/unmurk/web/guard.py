@@ -26,7 +26,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """With a token, work is done for whoever holds it. Without one, for this machine alone.
+    """Lets through the requests that hold the token or, if none is set, come from this machine.
 
     A page from the internet also runs on this machine, in its browser. It gives itself away by its
     Origin or, if it has pointed its own name at loopback, by the Host.

@@ -26,7 +26,7 @@ class Uploads:
         self._max_megabytes, self._places = max_megabytes, asyncio.Semaphore(max_at_once)
 
     async def __call__(self, request: Request) -> AsyncIterator[Source]:
-        """The body, or a form's one file. Whatever is written beside it is removed with it."""
+        """Yield the body, or a form's one file, as a source in a folder that is then removed."""
         self._check_size(int(request.headers.get("content-length", 0)))
         if self._places.locked():
             raise HTTPException(503, "the queue is full; try again shortly", {"Retry-After": "1"})
