@@ -1,15 +1,20 @@
 import numpy as np
 import onnx.parser
 import pytest
+import torch
 from PIL import Image
 
 from unmurk import Detector
-from unmurk.backends import cpu_detector, openvino, quantisation
-from unmurk.backends.calibration import measure_parameters
+from unmurk.backends import cpu_detector, openvino, qdq, quantisation
+from unmurk.backends.calibration import measure_parameters, measure_ranges
 from unmurk.backends.sessions import default_backend
 from unmurk.cli.main import run
 from unmurk.evaluation import calibration
 from unmurk.files import cache_folder
+from unmurk.models.catalog import find_model
+from unmurk.networks.folding import adopt_statistics
+from unmurk.networks.repyolo import RepYolo
+from unmurk.networks.storage import save_network
 from unmurk.sinks.coco import CocoResults
 
 pytestmark = pytest.mark.skipif(default_backend() != "openvino", reason="int8 needs OpenVINO")
@@ -52,10 +57,28 @@ def model(tmp_path, photo):
 @pytest.mark.parametrize("eight_bit_weights", [False, True])
 def test_int8_is_close_to_float(model, photo, usual_size, eight_bit_weights, monkeypatch):
     if not eight_bit_weights:
-        monkeypatch.setattr(openvino, "_has_integer_dot_product", lambda: False)
+        monkeypatch.setattr(quantisation, "weight_bits", lambda: 7)
     exact = cpu_detector.CpuDetector(model, "f32")(photo)
     rounded = cpu_detector.CpuDetector(model)(photo, usual_size=usual_size)
     assert 0.002 < (rounded - exact).std() / exact.std() < 0.04
+
+
+@pytest.mark.parametrize("name", ["detect", "plain"])
+def test_int8_on_onnx_runtime_is_close_to_float(name, photo, tmp_path, monkeypatch):
+    source = find_model("detect") if name == "detect" else tmp_path / "plain.onnx"
+    if name == "plain":
+        torch.manual_seed(0)
+        network = RepYolo(class_names=["a"], widths=(8, 8, 16, 16, 16))
+        adopt_statistics(network, [torch.rand(2, 3, 64, 64)])
+        save_network(network, source, training_data="")
+    graph = onnx.load(source)
+    ranges = qdq.ranges_to_text(measure_ranges(source, [photo]))
+    onnx.helper.set_model_props(graph, {qdq.METADATA_KEY: ranges})
+    onnx.save(graph, path := tmp_path / "calibrated.onnx")
+    monkeypatch.setattr(cpu_detector, "default_backend", lambda: "onnxruntime")
+    exact, rounded = (cpu_detector.CpuDetector(path, kind)(photo) for kind in ("f32", "fastest"))
+    assert 0 < np.median(np.abs(rounded - exact)[:4]) < 1
+    assert np.abs(rounded - exact)[4:].max() < 0.25
 
 
 def test_compiled_graphs_are_cached_and_a_damaged_one_is_made_again(model, photo, monkeypatch):
@@ -79,11 +102,11 @@ def test_calibrate_writes_a_model_only_if_accuracy_holds(
     out = tmp_path / "fast.onnx"
     command = ["calibrate", str(random_yolo_file), "--data", str(tmp_path), "-o", str(out)]
 
-    monkeypatch.setattr(calibration, "MOST_MAP50_LOST", -1)
+    monkeypatch.setattr(calibration, "MAX_MAP50_LOST", -1)
     assert (run(command), out.exists()) == (1, False)
     assert "int8 would cost" in capsys.readouterr().err
 
-    monkeypatch.setattr(calibration, "MOST_MAP50_LOST", 1)
+    monkeypatch.setattr(calibration, "MAX_MAP50_LOST", 1)
     assert run(command) == 0
     assert onnx.load(out).graph == onnx.load(random_yolo_file).graph
     *_, f32_map50, int8_map50 = capsys.readouterr().out.split()

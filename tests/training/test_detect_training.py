@@ -2,6 +2,7 @@ import copy
 import csv
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -11,6 +12,7 @@ from unmurk.cli.main import run
 from unmurk.datasets.labels import read_labelled
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.evaluation.detection_report import evaluate, scoring_detector
+from unmurk.models.catalog import BUILT_IN
 from unmurk.networks.storage import load_network
 from unmurk.training.detect.appearance import degrade
 from unmurk.training.detect.mosaic import draw_layout, paint, place_objects
@@ -188,6 +190,36 @@ def test_the_plain_network_learns_from_a_detector_and_can_be_tuned_again(
     network = starting_network(DetectRecipe(), ["green"], earlier).eval()
     image = torch.rand(1, 3, 64, 64)
     torch.testing.assert_close(network(image)[:, 4], earlier(image)[:, 5])
+
+
+def test_terms_and_size_pass_into_a_tuned_model_and_its_export(data, tmp_path, capsys):
+    changes = SMALL | STILL | {"epochs": 1, "validations": 1, "auxiliary_weight": 0}
+    changes |= {"keep": "last", "terms": "our own photos", "stay_near": "detect"}
+    words = [word for name, value in changes.items() for word in ("--set", f"{name}={value}")]
+    assert (
+        run(
+            [
+                "train",
+                "detect",
+                "--data",
+                str(data),
+                "-o",
+                str(tmp_path),
+                "--from",
+                "detect",
+                *words,
+            ]
+        )
+        == 0
+    )
+    terms = f"our own photos; {BUILT_IN['detect'].terms}"
+    assert terms in capsys.readouterr().err
+    (row,) = csv.DictReader((tmp_path / "history.csv").read_text().splitlines())
+    assert float(row["loss/drift"]) > 0
+    assert unmurk.Detector(tmp_path / "model.onnx").input_size(1280, 640) == (64, 32)
+    assert run(["export", str(tmp_path / "model.onnx"), "-o", str(tmp_path / "out.onnx")]) == 0
+    stored = {entry.key: entry.value for entry in onnx.load(tmp_path / "out.onnx").metadata_props}
+    assert (stored["license"], stored["imgsz"]) == (terms, "[64, 64]")
 
 
 def test_label_fills_in_what_a_set_left_out(overfitted, tmp_path, capsys):

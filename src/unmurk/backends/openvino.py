@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from unmurk import code_cache, compiler
+from unmurk import code_cache
 from unmurk.backends import quantisation
 from unmurk.backends.interface import Arithmetic, Precision, Session
 from unmurk.backends.onnx_file import parse_model, read_bytes
@@ -96,7 +96,7 @@ def _compile(
         parameters = quantisation.parameters_from_text(metadata[quantisation.METADATA_KEY])
         quantiser = quantisation.Quantiser(graph)
         if quantiser.tensors.keys() <= parameters.keys():
-            quantiser.apply(parameters, weight_bits=8 if _has_integer_dot_product() else 7)
+            quantiser.apply(parameters, weight_bits=quantisation.weight_bits())
     precision: Precision = "f32" if arithmetic == "f32" else "bf16"
     return compile_graph(_taking_pixels(graph), precision, streams)
 
@@ -110,8 +110,3 @@ def _taking_pixels(graph: Any) -> Any:
     entry.model().set_layout(openvino.Layout("NCHW"))
     entry.preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
     return editor.build()
-
-
-def _has_integer_dot_product() -> bool:
-    """Whether the processor has VNNI. Others sum in 16 bits, which 8-bit weights overflow."""
-    return not {"+avx512vnni", "+avxvnni"}.isdisjoint(compiler.host().features.split(","))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk import compiler
 from unmurk.telemetry import import_openvino
 
 LEVELS = 256
@@ -30,6 +31,12 @@ class QuantisationParameters:
 
     scales: NDArray[np.float32]
     zero_point: int
+
+
+def weight_bits() -> int:
+    """The bits that a weight may have here. Without VNNI, x86 sums in 16 bits, which 8 overflow."""
+    features = set(compiler.host().features.split(","))
+    return 7 if "+sse2" in features and not features & {"+avx512vnni", "+avxvnni"} else 8
 
 
 def parameters_to_text(parameters: Mapping[str, QuantisationParameters]) -> str:

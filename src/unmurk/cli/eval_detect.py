@@ -32,7 +32,9 @@ def command(
         str | None, typer.Option(metavar="person,car", help="Score these classes only.")
     ] = None,
     iou: Annotated[float, typer.Option(help="The overlap at which NMS drops a box.")] = 0.7,
-    size: Annotated[int, typer.Option(help="The long side that the detector sees.")] = 640,
+    size: Annotated[
+        int | None, typer.Option(help="The long side that the detector sees; by default its own.")
+    ] = None,
     tile: Annotated[bool, typer.Option("--tile", help="Also look at overlapping tiles.")] = False,
     arithmetic: Annotated[
         Literal["fastest", "bf16", "f32"], typer.Option(help="Fastest is int8, once calibrated.")
@@ -69,6 +71,7 @@ def command(
         log.warning(
             "%s does not know, so is not scored on: %s", model, ", ".join(scores.unknown_classes)
         )
+    size = size or detector.size
     settings = {"data": str(data), "model": model, "restore": restore, "size": size, "tile": tile}
     score_file.write("detect", settings | report.as_record(scores))
     if not score_file.takes_stdout:

@@ -18,7 +18,7 @@ def command(
         int | None,
         typer.Option(
             metavar="N",
-            help="Fix the input at N×N. Otherwise: 640 for detectors, any for restorers.",
+            help="Fix the input at N×N. Otherwise a detector's own size, or any for a restorer.",
         ),
     ] = None,
     overwrite: Overwrite = False,

@@ -9,6 +9,7 @@ import typer
 
 from unmurk.cli.console import ProgressBar, printable
 from unmurk.errors import needs_extra
+from unmurk.models.catalog import terms_of
 
 log = logging.getLogger("unmurk")
 
@@ -74,6 +75,8 @@ def command(
     if kept:
         print(f"epoch {kept['epoch']:.1f}: {', '.join(_scores(kept))}")
         print(printable(str(RunFolder(output).model)))
+        if terms := terms_of(RunFolder(output).model):
+            log.info("Its terms, with those of the models that it learnt from: %s.", terms)
         if task == "detect":
             log.info("`unmurk calibrate` can make this model faster on a CPU.")
 

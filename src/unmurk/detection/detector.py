@@ -20,6 +20,7 @@ from unmurk.media.images import ImageLike, to_rgb8
 from unmurk.models.catalog import find_model
 from unmurk.models.devices import Device, device_for_model
 from unmurk.models.loader import cached, choose_model
+from unmurk.models.metadata import DEFAULT_SIZE
 from unmurk.restoration.condition import assess
 from unmurk.restoration.restorer import Restorer
 
@@ -56,7 +57,7 @@ class Detector:
 
     `model` is a built-in name, an ONNX file or `hf:NAME`. Objects less sure than `conf` are
     dropped, as are boxes that overlap a surer one of their class by more than `iou`. Pictures are
-    scaled to `size` pixels on their long side, unless the model's file fixes its own size.
+    scaled to a long side of `size`: by default the model's own, which some files fix.
     `every_class` lets one box stand for several classes, as mAP is usually measured. With `tile`,
     it also looks at overlapping tiles of `size` pixels, which finds smaller objects, more slowly.
     """
@@ -67,7 +68,7 @@ class Detector:
         *,
         conf: float = 0.25,
         iou: float = 0.7,
-        size: int = 640,
+        size: int | None = None,
         classes: str | Iterable[str] | None = None,
         restore: RestoreMode = "auto",
         device: Device = "cpu",
@@ -78,7 +79,7 @@ class Detector:
         for name, value, low, high in (
             ("conf", conf, 0, 1),
             ("iou", iou, 0, 1),
-            ("size", size, STRIDE, MAX_SIZE),
+            ("size", STRIDE if size is None else size, STRIDE, MAX_SIZE),
         ):
             if not low <= value <= high:
                 raise UsageError(f"{name} must lie in {low}..{high}, not {value}")
@@ -88,14 +89,16 @@ class Detector:
         ):
             if choice not in choices:
                 raise UsageError(f"{name} must be one of {', '.join(choices)}, not {choice!r}")
-        self._model = _open_model(model or DEFAULT_MODEL, int(size), device, arithmetic)
+        self._model = _open_model(model or DEFAULT_MODEL, size and int(size), device, arithmetic)
         self.class_names, self.device = tuple(self._model.class_names), self._model.device
         wanted = None if classes is None else choose_classes(classes, self.class_names)
         self.wanted_classes = tuple(
             name for index, name in enumerate(self.class_names) if wanted is None or index in wanted
         )
         """The names of the classes that it reports."""
-        self._tile = max(self._model.place(1, 1).canvas) if tile else 0
+        self.size = max(self._model.place(1, 1).scaled)
+        """The side of the largest square that the network sees."""
+        self._tile = self.size if tile else 0
         self._selection = Selection(conf, iou, wanted, every_class)
         self.restore_mode: RestoreMode = restore
         self._prepare_colours = _input_restoration(restore, device, self._model.knows_haze)
@@ -156,7 +159,7 @@ def detect(
     model: str | os.PathLike[str] | None = None,
     restore: RestoreMode = "auto",
     iou: float = 0.7,
-    size: int = 640,
+    size: int | None = None,
     classes: str | Iterable[str] | None = None,
     device: Device = "cpu",
     tile: bool = False,
@@ -178,10 +181,10 @@ def detect(
 
 
 def _open_model(
-    model: str | os.PathLike[str], size: int, device: Device, arithmetic: Arithmetic
+    model: str | os.PathLike[str], size: int | None, device: Device, arithmetic: Arithmetic
 ) -> _Model:
     if isinstance(model, str) and model.startswith(_HUB_PREFIX):
-        options = model.removeprefix(_HUB_PREFIX), size, device_for_model(device)
+        options = model.removeprefix(_HUB_PREFIX), size or DEFAULT_SIZE, device_for_model(device)
         return cached(options, lambda: HubModel(*options))
     path = find_model(model).absolute()
     return cached(

@@ -8,10 +8,9 @@ from unmurk.backends.onnx_file import explained, read_model
 from unmurk.detection.letterbox import MAX_SIZE, STRIDE
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
+from unmurk.models.catalog import terms_of
 from unmurk.models.constant_folding import fold_constants
 from unmurk.models.metadata import read_info
-
-DEFAULT_SIZE = 640
 
 
 def label_file(exported: Path) -> Path:
@@ -23,12 +22,12 @@ def export_detector(source: Path, out: Path, size: int | None = None) -> None:
 
     The class names go into its metadata, and one a line into `label_file(out)`.
     """
-    size = DEFAULT_SIZE if size is None else size
-    if size % STRIDE or not STRIDE <= size <= MAX_SIZE:
-        raise UsageError(f"size must be a multiple of {STRIDE}, up to {MAX_SIZE}, not {size}")
     info = read_info(source)
     if info is None or info.task != "detect":
         raise UnmurkError(f"{source}: not a detector that unmurk trained or converted")
+    size = info.size if size is None else size
+    if size % STRIDE or not STRIDE <= size <= MAX_SIZE:
+        raise UsageError(f"size must be a multiple of {STRIDE}, up to {MAX_SIZE}, not {size}")
     model = read_model(source)
     anchors = sum((size // stride) ** 2 for stride in (STRIDE // 4, STRIDE // 2, STRIDE))
     _fix_shape(model.graph.input[0], [1, 3, size, size])
@@ -43,6 +42,7 @@ def export_detector(source: Path, out: Path, size: int | None = None) -> None:
         "imgsz": repr([size, size]),
         "stride": str(STRIDE),
         "batch": "1",
+        "license": terms_of(source),
         "knows_haze": str(info.knows_haze),
     }
     onnx.helper.set_model_props(model, metadata)

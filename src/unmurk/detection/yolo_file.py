@@ -17,7 +17,7 @@ from unmurk.detection.detections import Detections
 from unmurk.detection.letterbox import Placement, pad, place
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.models.loader import open_detector
-from unmurk.models.metadata import export_knows_haze, read_info
+from unmurk.models.metadata import DEFAULT_SIZE, export_knows_haze, read_info
 
 _USUAL_SHAPES = ((16, 9), (4, 3), (1, 1))  # Cameras, and tiles.
 _FLOAT16 = 10  # in onnx.proto
@@ -29,6 +29,7 @@ _LIBREYOLO_FAMILIES = ("yolo9", "yolo9_p2", "yolo9_e2e", "LIBREYOLO9")
 class _Interface:
     class_names: tuple[str, ...]
     knows_haze: bool
+    size: int = DEFAULT_SIZE
     canvas: tuple[int, int] | None = None
     """The (width, height) that the graph is fixed to, if it is."""
     input_type: type = np.float32
@@ -39,11 +40,11 @@ class _Interface:
 
 
 class YoloFile:
-    def __init__(self, path: Path, size: int, device: str, arithmetic: Arithmetic) -> None:
+    def __init__(self, path: Path, size: int | None, device: str, arithmetic: Arithmetic) -> None:
         self._path, self._interface = path, _read_interface(path)
         self.class_names, self.device = self._interface.class_names, device
         self.knows_haze = self._interface.knows_haze
-        self._room = self._interface.canvas or size
+        self._room = self._interface.canvas or size or self._interface.size
         self._usual_canvases = {self.place(*shape).canvas for shape in _USUAL_SHAPES}
         self._network = open_detector(path, device, arithmetic, self._interface.input_type)
 
@@ -80,7 +81,7 @@ def _read_interface(path: Path) -> _Interface:
         return _read_foreign_interface(path)
     if info.task != "detect":
         raise UsageError(f"{path}: a {info.task} model, not a detector")
-    return _Interface(info.class_names, knows_haze=info.knows_haze)
+    return _Interface(info.class_names, knows_haze=info.knows_haze, size=info.size)
 
 
 def _read_foreign_interface(path: Path) -> _Interface:

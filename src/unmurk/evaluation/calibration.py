@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import onnx
 
-from unmurk.backends import quantisation
-from unmurk.backends.calibration import measure_parameters
+from unmurk.backends import qdq, quantisation
+from unmurk.backends.calibration import measure_parameters, measure_ranges
 from unmurk.backends.onnx_file import read_model
 from unmurk.backends.sessions import default_backend
 from unmurk.datasets.labels import LabelledPhoto, LabelledSet
@@ -19,7 +19,7 @@ from unmurk.files import whole_file
 from unmurk.media.photos import read_rgb
 from unmurk.models.metadata import read_info
 
-MOST_MAP50_LOST = 0.005
+MAX_MAP50_LOST = 0.005
 CALIBRATION_PHOTOS = 300
 
 
@@ -39,20 +39,22 @@ def calibrate(
     """Write `source` to `out`, which may be the same file, with the ranges that int8 needs.
 
     The ranges come from a sample of `photos`; the weights stay as they are. Nothing is written if
-    the mean mAP50 over the `validation` sets falls by more than `MOST_MAP50_LOST`.
+    the mean mAP50 over the `validation` sets falls by more than `MAX_MAP50_LOST`.
     """
     if default_backend() != "openvino":
-        raise UsageError("int8 needs OpenVINO, on an x86 processor")
+        raise UsageError("calibrate on an x86 processor; the model then runs in int8 on Arm too")
     info = read_info(source)
     if info is None or info.task != "detect":
         raise UsageError(f"{source}: not a detector that unmurk trained or converted")
     sample = photos[:: -(-len(photos) // CALIBRATION_PHOTOS)]
-    grids = measure_parameters(source, (letterbox(read_rgb(p.path))[0] for p in progress(sample)))
+    pictures = [letterbox(read_rgb(photo.path), info.size)[0] for photo in progress(sample)]
     model = read_model(source)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    onnx.helper.set_model_props(
-        model, metadata | {quantisation.METADATA_KEY: quantisation.parameters_to_text(grids)}
+    metadata[quantisation.METADATA_KEY] = quantisation.parameters_to_text(
+        measure_parameters(source, pictures)
     )
+    metadata[qdq.METADATA_KEY] = qdq.ranges_to_text(measure_ranges(source, pictures))
+    onnx.helper.set_model_props(model, metadata)
 
     with whole_file(out) as trial:
         trial.write_bytes(model.SerializeToString())
@@ -65,9 +67,9 @@ def calibrate(
             for name, labelled in validation.items()
         }
         lost = fmean(result.f32_map50 - result.int8_map50 for result in results.values())
-        if lost > MOST_MAP50_LOST:
+        if lost > MAX_MAP50_LOST:
             raise UnmurkError(
                 f"{source}: int8 would cost {100 * lost:.2f} mAP50, more than the "
-                f"{100 * MOST_MAP50_LOST} allowed, so nothing was written"
+                f"{100 * MAX_MAP50_LOST} allowed, so nothing was written"
             )
     return results

@@ -14,8 +14,8 @@ from unmurk.evaluation.detection import (
 )
 from unmurk.files import whole_file
 
-_MOST_NAMED_CURVES = 20
-_MOST_NUMBERED_CLASSES = 30
+_MAX_NAMED_CURVES = 20
+_MAX_NUMBERED_CLASSES = 30
 
 
 def save_pictures(scores: DetectionScores, folder: Path) -> None:
@@ -37,7 +37,7 @@ def _confusion(scores: DetectionScores) -> Figure:
     axes.set_yticks(range(len(counts)), [*names, "(background)"])
     axes.set(xlabel="detected as", ylabel="labelled as")
     axes.set_title(f"Confidence {CONFUSION_CONFIDENCE}, IoU {CONFUSION_IOU}")
-    if len(names) <= _MOST_NUMBERED_CLASSES:
+    if len(names) <= _MAX_NUMBERED_CLASSES:
         for row, column in np.argwhere(counts):
             ink = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, size=8)
@@ -47,7 +47,7 @@ def _confusion(scores: DetectionScores) -> Figure:
 def _curves(scores: DetectionScores) -> Figure:
     figure = Figure((8.5, 5.5), layout="constrained")
     axes = figure.subplots()
-    named = len(scores.by_class) <= _MOST_NAMED_CURVES
+    named = len(scores.by_class) <= _MAX_NAMED_CURVES
     axes.set_prop_cycle(color=matplotlib.colormaps["tab20"](range(20)) if named else ["silver"])
     lines = axes.plot(RECALL_STEPS, scores.curves.T, linewidth=1.2)
     mean = axes.plot(RECALL_STEPS, scores.curves.mean(axis=0), color="black", linewidth=2.5)

@@ -7,6 +7,7 @@ from pathlib import Path
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import cache_folder
 from unmurk.models import checkpoints
+from unmurk.models.metadata import read_info
 
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
 
@@ -88,3 +89,12 @@ def find_model(model: str | os.PathLike[str]) -> Path:
     if path.suffix or len(path.parts) > 1 or not isinstance(model, str):
         raise UnmurkError(f"{path}: no such model file")
     raise UsageError(f"{model}: neither a file nor a built-in model ({', '.join(BUILT_IN)})")
+
+
+def terms_of(path: Path) -> str:
+    """The terms of a model file's weights; empty if they are not known."""
+    for entry in BUILT_IN.values():
+        if entry.path == path:
+            return entry.terms
+    info = read_info(path)
+    return info.terms if info else ""

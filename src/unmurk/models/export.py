@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from unmurk.backends.onnx_file import explained, read_model
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.models.catalog import terms_of
 from unmurk.models.constant_folding import fold_constants
 from unmurk.models.metadata import read_info, write_model
 
@@ -38,7 +39,8 @@ def export_restorer(source: Path, out: Path, size: int | None = None) -> None:
         model = fold_constants(model)
     _hide_broadcast_sums(model)
     # Folding renames weights, so the result can be run but not trained.
-    write_model(model, dataclasses.replace(info, architecture="exported", settings={}), out)
+    info = dataclasses.replace(info, architecture="exported", settings={}, terms=terms_of(source))
+    write_model(model, info, out)
 
 
 def _pad_and_crop(graph: onnx.GraphProto, multiple: int) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = "unmurk"
+DEFAULT_SIZE = 640
 CONVERTED = " (converted from LibreYOLO)"
 """The ending of `training_data` in a model that unmurk did not train."""
 _MAX_SIZE_MULTIPLE = 1024
@@ -37,6 +38,10 @@ class ModelInfo:
     """The keyword arguments that rebuild the network."""
     class_names: tuple[str, ...] = ()
     training_data: str = ""
+    terms: str = ""
+    """The terms of use, with those of the models that it was tuned from or taught by."""
+    size: int = DEFAULT_SIZE
+    """The long side that a detector scales pictures to, unless told otherwise."""
     parameters: int = 0
     size_multiple: int = 1
     """The number that the input's height and width must be multiples of."""
@@ -93,6 +98,8 @@ def _parse_info(path: Path, stored: dict[str, Any]) -> ModelInfo:
     was_ours = not str(stored.get("training_data")).endswith(CONVERTED)
     stored.setdefault("knows_haze", stored["task"] == "detect" and was_ours)  # For older files.
     info = ModelInfo(**{name: value for name, value in stored.items() if name in known})
+    if index(info.size) < 1 or not isinstance(info.terms, str):
+        raise ValueError("impossible values")
     if index(info.parameters) < 0 or not 1 <= index(info.size_multiple) <= _MAX_SIZE_MULTIPLE:
         raise ValueError("impossible numbers")
     return info

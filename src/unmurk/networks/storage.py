@@ -21,7 +21,7 @@ from torch import nn
 
 from unmurk.backends.onnx_file import read_model
 from unmurk.errors import UnmurkError
-from unmurk.models.metadata import ModelInfo, read_info, write_model
+from unmurk.models.metadata import DEFAULT_SIZE, ModelInfo, read_info, write_model
 
 OPSET = 18
 
@@ -37,7 +37,13 @@ ARCHITECTURES: dict[str, str] = {
 
 
 def save_network(
-    network: nn.Module, path: Path, *, training_data: str, knows_haze: bool = True
+    network: nn.Module,
+    path: Path,
+    *,
+    training_data: str,
+    terms: str = "",
+    size: int = DEFAULT_SIZE,
+    knows_haze: bool = True,
 ) -> None:
     """Write `network` to `path`. The network itself keeps its device and mode."""
     frozen: Any = copy.deepcopy(network).cpu().float().eval()
@@ -48,6 +54,8 @@ def save_network(
         settings=dict(frozen.settings),
         class_names=tuple(getattr(frozen, "class_names", ())),
         training_data=training_data,
+        terms=terms,
+        size=size,
         parameters=sum(parameter.numel() for parameter in frozen.parameters()),
         size_multiple=getattr(frozen, "size_multiple", 1),
         tolerates_bfloat16=getattr(frozen, "tolerates_bfloat16", False),

@@ -43,6 +43,7 @@ class Recipe:
         4  # of each photo, before a bank too small for its set loads others
     )
     start_from: str = ""  # a model to fine-tune
+    terms: str = ""  # those of the training data, for the model file
 
     def __post_init__(self) -> None:
         """Check what depends on several settings."""

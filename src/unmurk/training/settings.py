@@ -1,6 +1,5 @@
 """Checking settings from TOML against their declared types, with errors in plain words."""
 
-import functools
 import json
 from typing import Annotated, TypeAlias, TypeVar, get_type_hints
 
@@ -35,16 +34,13 @@ _DEMANDS = {
     "tuple_type": "must be a list",
 }
 
-_adapter = functools.cache(TypeAdapter)
-
 
 def checked(kind: type[Value], table: object) -> Value:
     """The dataclass `kind`, made from `table`."""
     try:
         # Strict about JSON, pydantic still takes a list for a tuple and a table for a dataclass.
         text = json.dumps(table, default=str)
-        value: Value = _adapter(kind).validate_json(text, strict=True, extra="forbid")
-        return value
+        return TypeAdapter(kind).validate_json(text, strict=True, extra="forbid")
     except ValidationError as error:
         problem = error.errors()[0]
     if problem["type"] == "value_error":  # Raised by the dataclass itself.

@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import torch
 from torch import Tensor, nn
 
+from unmurk.models.catalog import find_model, terms_of
 from unmurk.networks.storage import save_network
 from unmurk.training.bank import Loader, PhotoBank
 from unmurk.training.precision import has_fast_bfloat16
@@ -74,4 +75,14 @@ class Task(nn.Module, ABC, Generic[RecipeT]):
         """Score `network` and leave sample pictures. The highest first score picks the weights."""
 
     def export(self, network: nn.Module, path: Path) -> None:
-        save_network(network, path, training_data=self.training_data)
+        save_network(network, path, training_data=self.training_data, terms=self.terms())
+
+    def terms(self) -> str:
+        """The recipe's terms, and those of each model that this one learns from."""
+        inherited = (terms_of(find_model(model)) for model in self.source_models() if model)
+        parts = (part for terms in (self.recipe.terms, *inherited) for part in terms.split("; "))
+        return "; ".join(dict.fromkeys(filter(None, parts)))
+
+    def source_models(self) -> list[str]:
+        """The models that this one learns from, by name or path."""
+        return [self.recipe.start_from]

@@ -46,10 +46,8 @@ class DetectRecipe(Recipe):
     drift_weight: Amount = 20  # of the distance from those
     soft_label_weight: Amount = 3  # of a detector's answers for the classes that a set leaves out
 
-    size: _Side = 640  # the long side of a photo before zooming, and in validation
-    crop: Annotated[_Side, Field(gt=STRIDES[-1])] = (
-        640  # the side of the square that the network sees
-    )
+    size: _Side = 640  # a photo's long side before zooming, in validation, and in the model's use
+    crop: Annotated[_Side, Field(gt=STRIDES[-1])] = 640  # the square that the network sees
     least_zoom: Positive = 0.5
     most_zoom: Positive = 1.5
     stretch: Amount = 0.07  # largest change of the logarithm of the width, and of the height

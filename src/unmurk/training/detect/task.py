@@ -14,6 +14,7 @@ from unmurk.networks.attention import FadedIn
 from unmurk.networks.detector import STRIDES, DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import adopt_statistics
 from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
+from unmurk.networks.storage import save_network
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
 from unmurk.training.detect.data import DetectionData
@@ -162,6 +163,14 @@ class DetectTask(Task[DetectRecipe]):
                 prediction, wanted, is_taught
             )
         yield "network", losses
+
+    def export(self, network: nn.Module, path: Path) -> None:
+        data, size = self.training_data, self.recipe.size
+        save_network(network, path, training_data=data, terms=self.terms(), size=size)
+
+    def source_models(self) -> list[str]:
+        teacher = self.recipe.teacher if isinstance(self._teacher, DetectorTeacher) else ""
+        return [self.recipe.start_from, self.recipe.stay_near, teacher]
 
     def validate(self, network: nn.Module, pictures: Path) -> dict[str, float]:
         assert isinstance(network, DetectorNetwork)
