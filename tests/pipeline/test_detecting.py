@@ -34,6 +34,14 @@ def test_a_photo_gets_boxes_and_a_summary(detect):
     assert changed[55, 32] and not changed[55, 48] and not changed[90].any()
 
 
+def test_tiles_find_what_is_too_small_for_the_whole_picture(detect):
+    picture = np.full((768, 768, 3), 110, np.uint8)
+    picture[97:101, 97:101] = (255, 0, 0)
+    write_photo("a.png", picture)
+    arguments = ("a.png", "--json", "-", "--size", 96)
+    assert "red" not in detect(*arguments).out and "red" in detect(*arguments, "--tile").out
+
+
 def test_boxes_are_drawn_on_the_restored_picture(unmurk, square_detector, scenes):
     write_photo("a.png", scenes.night)
     assert unmurk("detect", "a.png", "--model", square_detector).status == 0

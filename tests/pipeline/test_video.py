@@ -201,14 +201,14 @@ def test_a_tag_that_is_not_utf8_is_kept(unmurk, make_video, scenes):
 def test_ctrl_c_leaves_a_partial_file_and_a_second_run_finishes(
     unmurk, make_video, read_video, monkeypatch
 ):
-    def interrupt(_, job, done, expected):
-        if done == 10:
+    def interrupt(_, frame):
+        if frame.index == 10:
             raise KeyboardInterrupt
 
     make_video("a.mp4", noise(40), sound="aac")
     threads = set(threading.enumerate())
     with monkeypatch.context() as patch:
-        patch.setattr(running._Progress, "frame_done", interrupt)
+        patch.setattr(running._Progress, "write", interrupt)
         assert unmurk("restore", "a.mp4", "-o", "out/b.mp4").status == 130
     assert not [t for t in set(threading.enumerate()) - threads if "produce" in t.name]
     assert len(read_video("out/b.unmurk-partial.mp4").times) == 10

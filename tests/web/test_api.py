@@ -55,10 +55,12 @@ def test_restore_gives_the_commands_file(
 
 
 @pytest.mark.parametrize(("name", "count"), [("night.png", 1), ("night.avi", 12)])
-def test_detect_gives_the_commands_lines(server, media, square_detector, capsys, name, count):
-    run(["detect", str(media / name), "--model", str(square_detector), "--json", "-"])
+@pytest.mark.parametrize("tile", [False, True])
+def test_detect_gives_the_commands_lines(server, media, square_detector, capsys, name, count, tile):
+    options = ["--model", str(square_detector), "--json", "-", *["--tile"] * tile]
+    run(["detect", str(media / name), *options])
     lines = capsys.readouterr().out.splitlines()
-    answer = server.call("/v1/detect", (media / name).read_bytes())
+    answer = server.call(f"/v1/detect?tile={tile}", (media / name).read_bytes())
     found = [json.loads(line) for line in answer.body.splitlines()]
     assert found == [json.loads(line) | {"source": "upload"} for line in lines]
     assert len(found) == count and found[0]["detections"][0]["label"] == "red"

@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
+from unmurk.cli.options import (
+    Cluster,
+    DetectorSize,
+    Device,
+    Duration,
+    Names,
+    Output,
+    Overwrite,
+    Sources,
+    Strip,
+)
 
 
 def command(
@@ -33,7 +43,7 @@ def command(
     iou: Annotated[
         float, typer.Option(min=0, max=1, help="The most that two boxes of a class may overlap.")
     ] = 0.7,
-    size: Annotated[int, typer.Option(help="The long side that the detector sees.")] = 640,
+    size: DetectorSize = None,
     classes: Annotated[
         str | None, typer.Option(metavar="person,car", help="Keep these classes only.")
     ] = None,

@@ -50,6 +50,9 @@ Device = Annotated[
     Literal["auto", "cpu", "cuda"],
     typer.Option(help="Where the models run. auto takes a GPU for long tasks, if there is one."),
 ]
+DetectorSize = Annotated[
+    int | None, typer.Option(help="The long side that the detector sees; by default its own.")
+]
 Cluster = Annotated[
     str | None,
     typer.Option(metavar="local|ADDRESS", help="Spread the files over Ray, at a head's HOST:PORT."),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from unmurk.cli.options import Device
+from unmurk.cli.options import DetectorSize, Device
 from unmurk.errors import needs_extra
 
 
@@ -23,7 +23,7 @@ def command(
         str | None, typer.Option(metavar="M", help="Restore every picture with this model.")
     ] = None,
     detector: Annotated[str | None, typer.Option(metavar="M", help="Detect with this one.")] = None,
-    size: Annotated[int, typer.Option(help="The long side that the detector sees.")] = 640,
+    size: DetectorSize = None,
     max_upload: Annotated[
         float, typer.Option(metavar="MB", min=0, help="Refuse larger uploads.")
     ] = 200,

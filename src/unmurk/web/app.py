@@ -42,7 +42,7 @@ class Settings:
     token: str | None
     model: str | None
     detector: str | None
-    size: int
+    size: int | None
     device: Device
     max_upload: float
     queue: int
