@@ -10,10 +10,12 @@ from unmurk.cli.options import (
     DetectorSize,
     Device,
     Duration,
+    End,
     Names,
     Output,
     Overwrite,
     Sources,
+    Start,
     Strip,
 )
 
@@ -53,6 +55,8 @@ def command(
     track: Annotated[
         bool, typer.Option("--track", help="Give each object in a video an id that lasts.")
     ] = False,
+    start: Start = None,
+    end: End = None,
     overwrite: Overwrite = False,
     strip: Strip = False,
     names: Names = None,
@@ -74,6 +78,7 @@ def command(
     """
     from unmurk.cli.running import run_sources
     from unmurk.detection.detector import Detector
+    from unmurk.media.excerpt import Excerpt
     from unmurk.pipeline.options import Models, Options
 
     options = Options(
@@ -82,6 +87,7 @@ def command(
         json=json,
         yolo=yolo,
         coco=coco,
+        excerpt=Excerpt.parse(start, end),
         track=track,
         overwrite=overwrite,
         strip=strip,

@@ -57,6 +57,10 @@ Cluster = Annotated[
     str | None,
     typer.Option(metavar="local|ADDRESS", help="Spread the files over Ray, at a head's HOST:PORT."),
 ]
+Start = Annotated[
+    str | None, typer.Option(metavar="T", help="Begin a video here: 12.5, 1:02 or 1:00:02.")
+]
+End = Annotated[str | None, typer.Option(metavar="T", help="End a video here.")]
 Duration = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", min=0, help="End live sources after this long, not at Ctrl-C."),

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from unmurk.cli.options import Cluster, Device, Duration, Names, Output, Overwrite, Sources, Strip
+from unmurk.cli.options import (
+    Cluster,
+    Device,
+    Duration,
+    End,
+    Names,
+    Output,
+    Overwrite,
+    Sources,
+    Start,
+    Strip,
+)
 
 
 def command(
@@ -25,6 +36,15 @@ def command(
         Path | None,
         typer.Option(metavar="FOLDER", help="Also save each photo's transmission and increment."),
     ] = None,
+    start: Start = None,
+    end: End = None,
+    crop: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Keep this region, in upright pixels.")
+    ] = None,
+    stack: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Merge the N frames around --start into one clearer still."),
+    ] = None,
     overwrite: Overwrite = False,
     strip: Strip = False,
     names: Names = None,
@@ -39,15 +59,19 @@ def command(
       unmurk restore night.jpg
       unmurk restore foggy.heic -o clear.jpg --mode dehaze --strength 0.7
       unmurk restore holiday/ dashcam.mp4 -o restored/
+      unmurk restore dashcam.mp4 --start 1:02.5 --crop 600,400,200,80 --stack 15 -o plate.png
+      unmurk restore dashcam.mp4 --start 60 --end 65 -o 'frames/%05d.png'
       unmurk restore rtsp://camera.local/stream -o tonight.mp4 --duration 600
     """
     from unmurk.cli.running import run_sources
+    from unmurk.media.excerpt import Excerpt
     from unmurk.pipeline.options import Models, Options
     from unmurk.restoration.restorer import Restorer
 
     options = Options(
         output=output,
         maps=maps,
+        excerpt=Excerpt.parse(start, end, crop, stack),
         overwrite=overwrite,
         strip=strip,
         names=names,

@@ -29,6 +29,8 @@ class DecodedFrame:
     """How `picture` is stored, as EXIF numbers it."""
     packets: list[Packet] = field(default_factory=list)
     """The sound and subtitles that came with the picture."""
+    origin: Fraction = Fraction(0)
+    """The source's time at which an excerpt begins. The `packets` count from there already."""
 
     @property
     def is_sideways(self) -> bool:
@@ -43,7 +45,7 @@ class DecodedFrame:
     @property
     def encoder_format(self) -> Format | None:
         """The format that the video writer takes as it is, or None if it must pad the picture."""
-        is_even = self.picture.width % 2 == self.picture.height % 2 == 0
+        is_even = self.size[0] % 2 == self.size[1] % 2 == 0
         return colour.encoder_format(colour.output_matrix(self.picture)) if is_even else None
 
     def rgb(self, size: tuple[int, int] | None = None) -> Pixels:

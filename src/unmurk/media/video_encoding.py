@@ -74,7 +74,7 @@ class VideoEncoder:
         if frame.size != (encoder.width, encoder.height):
             upright = _fit(to_rgb(upright), encoder.width, encoder.height)
         picture = colour.to_encoder_frame(upright, encoder.colorspace)
-        stamp = round(frame.time / self._unit)
+        stamp = round((frame.time - frame.origin) / self._unit)
         stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
         picture.pts = self._last_stamp = stamp
         picture.time_base = self._unit

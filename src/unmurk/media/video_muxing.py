@@ -51,8 +51,8 @@ class Muxer:
             address, "w", container, container_options=options, **ANY_TAG_ENCODING
         )
         self.output.metadata.update(tags)
-        if source:
-            self.output.set_chapters(source.chapters())
+        if isinstance(reader, VideoReader) and not strip:
+            self.output.set_chapters(reader.chapters())
 
     def add_side_tracks(self) -> None:
         reader = self._reader

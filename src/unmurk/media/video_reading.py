@@ -2,10 +2,11 @@
 
 import copy
 import logging
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import av
 from av.container import InputContainer
@@ -14,6 +15,7 @@ from av.stream import Disposition
 from unmurk.concurrency.cpu_quota import cpu_quota
 from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError
+from unmurk.media.excerpt import Excerpt
 from unmurk.media.formats import first_bytes
 from unmurk.media.frames import (
     MAX_FRAME_PIXELS,
@@ -24,6 +26,10 @@ from unmurk.media.frames import (
 )
 from unmurk.media.video_clock import Clock, Packet
 from unmurk.media.video_deinterlacing import deinterlace
+from unmurk.media.video_seeking import Span
+
+if TYPE_CHECKING:
+    from av.container import Chapter
 
 # Tags need not be UTF-8. PyAV 19 passes such bytes through; 18, the last for Python 3.11, if asked.
 ANY_TAG_ENCODING: dict[str, Any] = (
@@ -110,6 +116,9 @@ class VideoReader:
         self._side_packets: list[Packet] = []
         self._faults: list[str] = []
         self._end_reached = Fraction(0)
+        self._patched_count = 0
+        self.excerpt, self._is_still = Excerpt(), False
+        self._span: Span | None = None
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
@@ -147,6 +156,18 @@ class VideoReader:
         else:
             probed.close()
 
+    def select(self, excerpt: Excerpt, *, is_still: bool) -> None:
+        """Give only the excerpt's frames, or those that a still needs. Call it before reading."""
+        self.excerpt, self._is_still = excerpt, is_still
+        last = min(excerpt.end * self.rate, self.frame_count or math.inf)
+        if is_still or last < math.inf:
+            self.frame_count = 1 if is_still else max(1, round(last - excerpt.start * self.rate))
+
+    def chapters(self) -> list["Chapter"]:
+        """The chapters of what is being read, on the clock of its first frame."""
+        chapters = self.container.chapters()
+        return list(self._span.chapters(chapters)) if self._span else chapters
+
     def close(self) -> None:
         self.container.close()
 
@@ -157,15 +178,30 @@ class VideoReader:
         return clock.restamp(self._demux())
 
     def __iter__(self) -> Iterator[DecodedFrame]:
+        if self._is_still or self.excerpt.is_trimmed:
+            span = Span(self.excerpt, self.stream, self.rate, self.name, is_still=self._is_still)
+            self._span = span
+            if self.path or "mp4" in self.container.format.name:  # Others' index is at their end.
+                span.seek(self.container, self._start)
+        yield from self._span.trim(self._frames()) if self._span else self._frames()
+        if self._faults:
+            raise DamagedVideoError(f"{self.name}: {self._faults[-1]}")
+        if patched := self._patched_count:
+            log.warning("%s: %d damaged frames were patched up while decoding", self.name, patched)
+
+    def _frames(self) -> Iterator[DecodedFrame]:
         held: DecodedFrame | None = None
-        orientation = patched = 0
-        for index, (picture, time, duration) in enumerate(self._timed_pictures()):
-            if index == 0:
+        orientation = 0
+        for picture, time, duration in self._timed_pictures():
+            if held:
+                index = held.index + 1
+            else:
+                index = self._span.first_index(time) if self._span else 0
                 refuse_dolby_vision_5(picture, self.stream, self.name)
             check_picture(picture, self.name)
             if picture.side_data.get("DISPLAYMATRIX") is not None or not orientation:
                 orientation = stored_orientation(picture)
-            patched += picture.is_corrupt
+            self._patched_count += picture.is_corrupt
             if held:  # One frame is held back, so that the last can carry the last of the sound.
                 held.duration = time - held.time
                 yield held
@@ -175,10 +211,6 @@ class VideoReader:
             raise UnmurkError(f"{self.name}: damaged: no frame can be decoded")
         held.packets += self._side_packets
         yield held
-        if self._faults:
-            raise DamagedVideoError(f"{self.name}: {self._faults[-1]}")
-        if patched:
-            log.warning("%s: %d damaged frames were patched up while decoding", self.name, patched)
 
     def _timed_pictures(self) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
         """Each picture with its time and duration. Times rise, also where they are missing."""
@@ -189,11 +221,12 @@ class VideoReader:
         for picture in deinterlace(self._decode(), self.time_base):
             unit = Fraction(picture.time_base or self.time_base)
             stamp = picture.dts if uses_dts else picture.pts
+            first = self._span.first_time if self._span else Fraction(0)
             if uses_dts and last is None:
-                origin = (stamp or 0) * unit
+                origin = (stamp or 0) * unit - first
             duration = (0 if uses_dts else picture.duration or 0) * unit or 1 / self.rate
             if stamp is None:
-                time = Fraction(0) if last is None else last + duration
+                time = first if last is None else last + duration
             else:
                 time = stamp * unit - origin
             last = time if last is None or time > last else last + self.time_base
@@ -206,7 +239,8 @@ class VideoReader:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         has_begun, reached, is_cut = False, 0.0, False
-        for packet in self.packets():
+        span = self._span
+        for packet in span.packets(self.packets(), self._start) if span else self.packets():
             if packet.stream_index != self.stream.index:
                 self._side_packets.append(packet)
                 continue
@@ -224,7 +258,7 @@ class VideoReader:
             yield from self._inspected(self.stream.decode(None))
         except av.FFmpegError:
             is_cut = True
-        if is_cut or self._ends_early():
+        if is_cut or (not (span and span.is_cut_off) and self._ends_early()):
             self._faults.append(f"cut short after {reached:.1f} s")
 
     def _inspected(self, pictures: list[av.VideoFrame]) -> Iterator[av.VideoFrame]:

@@ -14,6 +14,7 @@ import av
 from unmurk.errors import UnmurkError
 from unmurk.files import remove_unfinished, whole_file
 from unmurk.image.formats import Picture
+from unmurk.media.excerpt import Excerpt
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import DecodedFrame
 from unmurk.media.video_copying import (
@@ -100,7 +101,7 @@ class VideoWriter:
 
     def _can_defer(self, frame: DecodedFrame) -> bool:
         reader = self._reader
-        if not (isinstance(reader, VideoReader) and reader.path):
+        if not (isinstance(reader, VideoReader) and reader.path and reader.excerpt == Excerpt()):
             return False
         if self._convert and not is_plain(reader, frame, self._container):
             return False

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from unmurk.concurrency import scheduler
 from unmurk.errors import UnmurkError
 from unmurk.frame import Result
+from unmurk.media.excerpt import Crop, Excerpt, Time
 from unmurk.media.formats import walk_media
 from unmurk.pipeline.batch import run_plan
 from unmurk.pipeline.job_files import Job
@@ -30,13 +31,21 @@ PathLike = str | os.PathLike[str]
 
 
 def restore_frames(
-    source: SourceLike, restorer: Restorer | None = None, *, name: str | None = None
+    source: SourceLike,
+    restorer: Restorer | None = None,
+    *,
+    start: Time | None = None,
+    end: Time | None = None,
+    crop: Crop | None = None,
+    stack: int | None = None,
+    name: str | None = None,
 ) -> Generator[Result, None, None]:
     """Yield each restored frame of a video, stream URL or camera, or page of a photo or folder.
 
     A live source gives its newest frame each time, and goes on until you leave the loop.
+    With `stack`, there is one frame: the one at `start`, merged with those around it.
     """
-    options = Options(names=name)
+    options = Options(excerpt=Excerpt.parse(start, end, crop, stack), names=name)
     return _results(source, options, Models(restorer or Restorer()), _Caller(uses_picture=True))
 
 
@@ -46,13 +55,15 @@ def detect_frames(
     *,
     track: bool = False,
     draw: bool = False,
+    start: Time | None = None,
+    end: Time | None = None,
     name: str | None = None,
 ) -> Generator[Result, None, None]:
     """Yield each frame or page with its `detections`, which have a `track_id` if `track` is set.
 
     `image` is the source's picture; with `draw`, the restored one with the boxes on it.
     """
-    options = Options(track=track, names=name)
+    options = Options(track=track, excerpt=Excerpt.parse(start, end), names=name)
     return _results(source, options, _detecting(detector), _Caller(uses_picture=draw))
 
 
@@ -62,6 +73,10 @@ def restore_files(
     restorer: Restorer | None = None,
     *,
     maps: PathLike | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    crop: Crop | None = None,
+    stack: int | None = None,
     overwrite: bool = False,
     strip: bool = False,
     name: str | Sequence[str] | None = None,
@@ -71,6 +86,7 @@ def restore_files(
     options = Options(
         output=output,
         maps=_path(maps),
+        excerpt=Excerpt.parse(start, end, crop, stack),
         overwrite=overwrite,
         strip=strip,
         names=name,
@@ -87,6 +103,8 @@ def detect_files(
     json: PathLike | None = None,
     yolo: PathLike | None = None,
     coco: PathLike | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
     track: bool = False,
     overwrite: bool = False,
     strip: bool = False,
@@ -100,6 +118,7 @@ def detect_files(
         json=_path(json),
         yolo=_path(yolo),
         coco=_path(coco),
+        excerpt=Excerpt.parse(start, end),
         track=track,
         overwrite=overwrite,
         strip=strip,

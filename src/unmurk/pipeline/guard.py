@@ -10,7 +10,7 @@ from pathlib import Path
 from unmurk.errors import UnmurkError, UsageError, blaming
 from unmurk.files import remove_unfinished, require_new
 from unmurk.pipeline.job_files import Job, existing_outputs, output_paths
-from unmurk.pipeline.origins import Fingerprint, Origin, write_origin
+from unmurk.pipeline.origins import Fingerprint, Origin, excerpt_digest, write_origin
 from unmurk.sinks.locks import reserved
 from unmurk.sinks.outcome import Outcome
 
@@ -46,7 +46,7 @@ def _run_reserved(run: Callable[[Job], Outcome], job: Job) -> Outcome:
     if not outcome.error:
         # Such as the labels of a longer clip that had the same name.
         for path, _ in before.items() & _versions(job).items():
-            if path != job.picture:
+            if path != job.picture and (path.suffix == ".txt" or not job.frames_pattern):
                 path.unlink()
     return outcome
 
@@ -54,7 +54,7 @@ def _run_reserved(run: Callable[[Job], Outcome], job: Job) -> Outcome:
 @contextmanager
 def _recording_origins(job: Job, before: dict[Path, tuple[int, int]]) -> Iterator[None]:
     """Record what the block writes, even if it fails before it has written all."""
-    source = None
+    source, part = None, excerpt_digest(job.excerpt)
     if not job.source.is_stream:
         with suppress(OSError):  # Its reader will say what is wrong.
             source = Fingerprint.of(job.source.path, is_video=job.source.kind == "video")
@@ -63,7 +63,7 @@ def _recording_origins(job: Job, before: dict[Path, tuple[int, int]]) -> Iterato
     finally:
         for path, _ in _versions(job).items() - before.items() if source else ():
             assert source
-            write_origin(path, Origin(source, job.options.strip, is_edited=False))
+            write_origin(path, Origin(source, part, job.options.strip, is_edited=False))
             if path not in before:
                 _keep_private(job.source.path, path)
 

@@ -4,6 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from unmurk.media.excerpt import Excerpt
+from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
+from unmurk.media.frame_names import existing_frames, is_numbered
 from unmurk.pipeline.options import Options
 from unmurk.pipeline.sources import Source
 
@@ -34,6 +37,30 @@ class Job:
         """The photo or video to write, unless it is there already and is kept."""
         return None if self.picture in self.keep else self.picture
 
+    @property
+    def excerpt(self) -> Excerpt:
+        """The part of the source that is wanted. Of a photo, that can only be a region."""
+        excerpt = self.options.excerpt
+        return Excerpt(crop=excerpt.crop) if self.source.kind == "photo" else excerpt
+
+    @property
+    def writes_stills(self) -> bool:
+        """Whether frames of a video are written as photos."""
+        suffix = self.picture.suffix.lower() if self.picture else ""
+        return self.source.kind != "photo" and suffix in PHOTO_FORMAT_OF_SUFFIX
+
+    @property
+    def frames_pattern(self) -> Path | None:
+        """The picture's name if it stands for a file for each frame, as `%05d.png` does."""
+        named = Path(self.options.output or "")
+        is_pattern = self.picture == named and self.writes_stills and is_numbered(named)
+        return named if is_pattern else None
+
+    @property
+    def is_still(self) -> bool:
+        """Whether only one moment of a video is wanted."""
+        return bool(self.excerpt.stack or (self.writes_stills and not self.frames_pattern))
+
 
 def map_files(job: Job, *, new_only: bool = False) -> dict[str, Path]:
     """The path of each of a photo's maps. `new_only` leaves out those that are kept."""
@@ -62,6 +89,7 @@ def existing_outputs(job: Job) -> list[Path]:
     """The files that exist under the names of the job's outputs, with each frame's labels."""
     frames = _frames_folder(job)
     paths = [path for path in output_paths(job) if path != frames and os.path.lexists(path)]
+    paths += existing_frames(job.frames_pattern) if job.frames_pattern else []
     if job.options.yolo and os.path.isdir(frames):  # noqa: PTH112 (Path.is_dir raises on a long name)
         paths += sorted(path for path in frames.glob("*.txt") if _is_frame_number(path.stem))
     return paths

@@ -60,6 +60,10 @@ def run_job(
 
 def processed_frames(job: Job, models: Models, reader: Reader, sinks: Sequence[Sink]) -> Frames:
     """The reader's frames after all the stages, ready for `sinks`."""
+    if hasattr(reader, "select"):
+        reader.select(job.excerpt, is_still=job.is_still)
+    elif job.excerpt.is_trimmed:
+        log.warning("%s: --start and --end have no effect on a live source", job.source.name)
     return connect(_read_frames(job, reader), stages_for(job, models, reader, sinks), sinks)
 
 

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from unmurk.detection.tracking import Tracker
 from unmurk.errors import UsageError
+from unmurk.media.excerpt import Excerpt
 from unmurk.models.devices import Device
 from unmurk.restoration.restorer import Restorer
 
@@ -37,6 +38,7 @@ class Options:
     overwrite: bool = False
     strip: bool = False
     """Whether pictures are written without location or other metadata."""
+    excerpt: Excerpt = field(default_factory=Excerpt)
     names: str | Sequence[str] | None = None
     duration: float | None = None
     """The seconds after their first frame at which live sources end."""
@@ -79,6 +81,9 @@ class Options:
         checks = [
             ("--duration", self.duration is not None and not is_live, "no source is live"),
             ("--track", self.track and kinds == {"photo"}, "no source is a video"),
+            ("--start", self.excerpt.start and kinds == {"photo"}, "no source is a video"),
+            ("--end", self.excerpt.end < math.inf and kinds == {"photo"}, "no source is a video"),
+            ("--stack", self.excerpt.stack and kinds == {"photo"}, "no source is a video"),
             ("--strip", self.strip and not self.has_pictures, "no picture is written without -o"),
             ("--overwrite", self.overwrite and not writes_files, "no file is written"),
         ]

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from unmurk.files import cache_folder
+from unmurk.media.excerpt import Excerpt
 
 _ATTRIBUTE = "user.unmurk"
 _FORMAT_VERSION = "1"
@@ -47,6 +48,8 @@ class Origin:
     """What is known of an output that unmurk wrote."""
 
     source: Fingerprint
+    excerpt: str
+    """The digest of the part of the source that the output shows."""
     is_stripped: bool
     is_edited: bool
     """Whether the output has been changed since it was written."""
@@ -57,14 +60,18 @@ def source_status(path: Path) -> str:
     return _digest(f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
 
 
+def excerpt_digest(excerpt: Excerpt) -> str:
+    return _digest(str(excerpt))
+
+
 def read_origin(output: Path) -> Origin | None:
     """The record of how an output was made, or None if it has none."""
     try:
         text = _read_attribute(output) or _query("SELECT origin FROM origins WHERE key = ?", output)
         match text.split():
-            case [version, status, content, stripped, stamp] if version == _FORMAT_VERSION:
+            case [version, status, content, excerpt, stripped, stamp] if version == _FORMAT_VERSION:
                 is_edited = stamp != _output_stamp(output)
-                return Origin(Fingerprint(status, content), stripped == "1", is_edited)
+                return Origin(Fingerprint(status, content), excerpt, stripped == "1", is_edited)
     except OSError:
         pass
     return None
@@ -74,8 +81,8 @@ def write_origin(output: Path, origin: Origin) -> None:
     """Record how an output was made. If that fails, it counts as one of unknown origin."""
     with suppress(OSError):
         stamp = "edited" if origin.is_edited else _output_stamp(output)
-        fields = origin.source.status, origin.source.content, str(int(origin.is_stripped)), stamp
-        text = " ".join((_FORMAT_VERSION, *fields))
+        source = origin.source.status, origin.source.content, origin.excerpt
+        text = " ".join((_FORMAT_VERSION, *source, str(int(origin.is_stripped)), stamp))
         if not _write_attribute(output, text):
             _query("REPLACE INTO origins VALUES (?, ?)", output, [text])
 

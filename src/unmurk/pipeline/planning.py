@@ -15,6 +15,7 @@ from unmurk.errors import UsageError
 from unmurk.files import require_new
 from unmurk.media import formats
 from unmurk.media.addresses import is_address
+from unmurk.media.frame_names import existing_frames
 from unmurk.pipeline.job_files import Job, existing_outputs, map_files
 from unmurk.pipeline.options import Options
 from unmurk.pipeline.origins import read_origin
@@ -58,7 +59,7 @@ def plan_jobs(sources: Sequence[SourceLike], options: Options) -> Plan:
     pictures: Sequence[Path | None] = [file] * len(entries)
     if options.has_pictures and not file:
         wanted = [folder / entry.key if folder else entry.beside for entry in entries]
-        suffixes = [_output_suffix(entry) for entry in entries]
+        suffixes = [_output_suffix(entry, options) for entry in entries]
         pictures = _distinct(wanted, suffixes)
     keys = [Path("classes"), *(entry.key for entry in entries)]  # YOLO's classes.txt comes first.
     stems = _distinct(keys, [""] * len(keys))[1:]
@@ -75,9 +76,21 @@ def plan_jobs(sources: Sequence[SourceLike], options: Options) -> Plan:
         _protect_unread_originals(plan.jobs, given, skipped)
     if not is_lone:
         plan.lock = _run_lock(given, entries, skipped, options)
-    if is_lone and (picture := pictures[0]):
-        require_new(picture, options.overwrite)
+    if is_lone and plan.jobs:
+        _check_lone_picture(plan.jobs[0])
     return plan
+
+
+def _check_lone_picture(job: Job) -> None:
+    if job.picture and job.excerpt.stack and (job.frames_pattern or not job.writes_stills):
+        raise UsageError(f"{job.picture}: --stack makes one picture; name it as in -o still.png")
+    for path in _picture_files(job):
+        require_new(path, job.overwrite)
+
+
+def _picture_files(job: Job) -> list[Path]:
+    frames = existing_frames(job.frames_pattern) if job.frames_pattern else []
+    return [job.picture, *frames] if job.picture else []
 
 
 def _identity(source: Source) -> str:
@@ -103,9 +116,9 @@ def _file_or_folder(
     if lone.kind == "photo" and suffix not in formats.PHOTO_FORMAT_OF_SUFFIX:
         if lone.path.is_file():
             raise UsageError(f"{path}: a photo's name must end in its format, such as .jpg or .png")
-    elif lone.kind != "photo" and suffix not in formats.VIDEO_CONTAINER_OF_SUFFIX:
+    elif suffix not in (*formats.VIDEO_CONTAINER_OF_SUFFIX, *formats.PHOTO_FORMAT_OF_SUFFIX):
         choices = ", ".join(formats.VIDEO_CONTAINER_OF_SUFFIX)
-        raise UsageError(f"{path}: a video's name must end in one of {choices}")
+        raise UsageError(f"{path}: a video's name must end in one of {choices}; a still's in .png")
     return path, None
 
 
@@ -172,8 +185,10 @@ def _stream_name(source: Source) -> str:
     return name + time.strftime("-%Y%m%d-%H%M%S.mp4")
 
 
-def _output_suffix(entry: _Entry) -> str:
+def _output_suffix(entry: _Entry, options: Options) -> str:
     suffix = entry.key.suffix
+    if entry.source.kind != "photo" and options.excerpt.stack:
+        return ".png"
     if entry.source.kind != "photo":
         return suffix if suffix.lower() == ".mp4" else ".mp4"
     return suffix
@@ -212,7 +227,7 @@ def _protect_sources(jobs: list[Job], options: Options) -> None:
         return status.st_dev, status.st_ino
 
     sources = {inode(job.source.path) for job in jobs if not job.source.is_stream} - {None}
-    pictures = [job.picture for job in jobs if job.picture]
+    pictures = [path for job in jobs for path in _picture_files(job)]
     reports = options.report_files
     maps = [path for job in jobs for path in map_files(job).values()]
     for path in (*pictures, *map(formats.partial_name, pictures), *maps, *reports):

@@ -8,8 +8,16 @@ from itertools import count
 from pathlib import Path
 
 from unmurk.errors import UnmurkError
+from unmurk.media.excerpt import Excerpt
 from unmurk.pipeline.job_files import Job, existing_outputs
-from unmurk.pipeline.origins import Fingerprint, Origin, read_origin, source_status, write_origin
+from unmurk.pipeline.origins import (
+    Fingerprint,
+    Origin,
+    excerpt_digest,
+    read_origin,
+    source_status,
+    write_origin,
+)
 from unmurk.sinks.locks import reserved
 
 EARLIER_TAG = ".unmurk-earlier"
@@ -60,18 +68,18 @@ class _Rerun:
         keep, outdated, conflict = set(), set(), None
         for path in existing_outputs(job):
             origin, is_picture = read_origin(path), path == job.picture
-            is_foreign = origin is not None and not self._is_from(job, origin)
+            foreign = origin and self._why_foreign(job, origin)
             if origin is None:
                 doubt = self._doubt_unrecorded(job, path)
-            elif is_foreign:
-                doubt = "was made from another source, and has been edited since"
+            elif foreign:
+                doubt = f"{foreign}, and has been edited since"
             elif is_picture and job.options.strip and not origin.is_stripped:
                 doubt = "was made without --strip, and has been edited since"
             else:
                 doubt = None
             if doubt and origin and not origin.is_edited:
                 # Its own source may be gone, which would make a picture the only copy.
-                doubt = _set_aside(path) if is_picture and is_foreign else None
+                doubt = _set_aside(path, foreign) if is_picture and foreign else None
                 if doubt is None:
                     outdated.add(path)
                     continue
@@ -81,6 +89,12 @@ class _Rerun:
             elif origin is None:
                 self.unrecorded.append(path)
         return replace(job, keep=frozenset(keep), outdated=frozenset(outdated), conflict=conflict)
+
+    def _why_foreign(self, job: Job, origin: Origin) -> str | None:
+        if not self._is_from(job, origin):
+            return "was made from another source"
+        is_same_part = origin.excerpt == excerpt_digest(job.excerpt)
+        return None if is_same_part else "was made from another excerpt of its source"
 
     def _is_from(self, job: Job, origin: Origin) -> bool:
         path, is_video = job.source.path, job.source.kind == "video"
@@ -96,6 +110,8 @@ class _Rerun:
         """Why a file with no record may not be this job's output."""
         if path == job.picture and job.options.strip:
             return "may hold metadata, as there is no record of how it was made"
+        if job.excerpt != Excerpt():
+            return "may show another excerpt, as there is no record of how it was made"
         if job.source.path.stat().st_mtime > path.lstat().st_mtime:
             return f"is older than {job.source.path}, so it may come from another source"
         for rival in self._rivals.get(path, ()):
@@ -110,14 +126,14 @@ def _is_resumable(job: Job) -> bool:
     return not (job.overwrite or job.source.is_stream) and os.path.isfile(job.source.address)  # noqa: PTH113
 
 
-def _set_aside(path: Path) -> str | None:
+def _set_aside(path: Path, why: str) -> str | None:
     """Give a picture a free name. Returns why that failed, or None."""
     numbers = (f"-{number}" if number > 1 else "" for number in count(1))
     names = (path.with_stem(f"{path.stem}{EARLIER_TAG}{number}") for number in numbers)
     free = next(name for name in names if not os.path.lexists(name))
     if failure := _move(path, free):
-        return f"was made from another source, and cannot be set aside: {failure}"
-    log.warning("%s: was made from another source, and is now %s", path, free.name)
+        return f"{why}, and cannot be set aside: {failure}"
+    log.warning("%s: %s, and is now %s", path, why, free.name)
     return None
 
 

@@ -10,9 +10,11 @@ from unmurk.pipeline.options import Models
 from unmurk.pipeline.planning import Plan
 from unmurk.pipeline.sources import Reader
 from unmurk.pipeline.stages.assess import Assess
+from unmurk.pipeline.stages.crop import Crop
 from unmurk.pipeline.stages.detect import Detect, PrepareDetection
 from unmurk.pipeline.stages.draw import Draw
 from unmurk.pipeline.stages.restore import Restore
+from unmurk.pipeline.stages.stack import MatchDepth, Stack
 from unmurk.pipeline.stages.stage import Prefetch, Stage
 from unmurk.pipeline.stages.track import Track
 from unmurk.sinks.coco import CocoSink
@@ -22,6 +24,7 @@ from unmurk.sinks.outcome import Outcome
 from unmurk.sinks.photo import PhotoSink
 from unmurk.sinks.report_file import ReportFile
 from unmurk.sinks.sink import Report, Sink
+from unmurk.sinks.stills import StillsSink
 from unmurk.sinks.yolo import YoloClassesSink, YoloSink
 
 
@@ -32,15 +35,20 @@ def stages_for(job: Job, models: Models, reader: Reader, sinks: Sequence[Sink]) 
     restorer = models.restorer if is_shown else None
     if isinstance(reader, PhotoReader):
         rate, is_steady, overlaps = 0.0, bool(reader.photo.durations) and not maps, False
+    elif job.is_still:
+        rate, is_steady, overlaps = 0.0, False, False
     else:  # A live frame that waited in a queue would no longer be the newest.
         rate, is_steady, overlaps = float(reader.rate), True, not reader.is_live
     stages = [
         Assess(is_steady=is_steady) if restorer else None,
+        Stack(job.excerpt) if job.is_still else None,
+        Crop(job.excerpt.crop) if job.excerpt.crop and not job.is_still else None,
         PrepareDetection(detector) if detector else None,
         Prefetch() if overlaps else None,
         Detect(detector, overlaps) if detector else None,
         Track(rate) if options.track and rate else None,
         Restore(restorer, maps, overlaps) if restorer else None,
+        MatchDepth() if job.excerpt.stack else None,
         Draw() if detector and is_shown else None,
         Prefetch() if overlaps else None,
     ]
@@ -76,6 +84,8 @@ def _picture_sink(job: Job, models: Models, reader: Reader, outcome: Outcome) ->
         return None
     if isinstance(reader, PhotoReader):
         return PhotoSink(path, job.source.path, reader.photo, strip=job.options.strip)
+    if job.writes_stills:
+        return StillsSink(path, is_numbered=bool(job.frames_pattern))
     from unmurk.sinks.video import VideoSink  # Loads FFmpeg.
 
     # At strength 0, the command is a converter to plain, upright video.

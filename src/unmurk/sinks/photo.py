@@ -5,6 +5,7 @@ from pathlib import Path
 from unmurk.frame import Frame
 from unmurk.image.formats import Format, Yuv
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
+from unmurk.media.photo_metadata import update_for_upright_pixels
 from unmurk.media.photo_writing import encoder_format
 from unmurk.media.photos import Photo, copy_photo, write_photo
 from unmurk.sinks.sink import Sink
@@ -20,14 +21,21 @@ class PhotoSink(Sink):
         self._format, self._is_changed = output_format(source, path, photo), False
 
     def wanted_format(self, frame: Frame) -> Format | None:
-        return encoder_format(self._photo) if self._format == self._photo.format else None
+        is_alike = self._format == self._photo.format and not self._is_cropped(frame)
+        return encoder_format(self._photo) if is_alike else None
 
     def write(self, frame: Frame) -> None:
-        self._is_changed |= frame.changed is not None
+        is_cropped = self._is_cropped(frame)
+        self._is_changed |= frame.changed is not None or is_cropped
         if isinstance(frame.changed, Yuv):
             self._photo.planes = frame.changed
         else:
             self._photo.pages[frame.index] = frame.image  # Frees the old pixels.
+        if is_cropped:
+            update_for_upright_pixels(self._photo)
+
+    def _is_cropped(self, frame: Frame) -> bool:
+        return self._photo.pages[frame.index].shape[:2] != (frame.height, frame.width)
 
     def finish(self) -> None:
         if self._is_changed or self._format != self._photo.format:
