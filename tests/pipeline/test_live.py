@@ -59,8 +59,33 @@ def number_on(picture):
     return int((picture[48, step // 2 :: step, 0] > 127) @ (1 << np.arange(16)))
 
 
+def is_beeping(number):
+    return number % 50 < 25
+
+
+def assert_beeps_match(container, seconds=float("inf")):
+    """Read the video, or so many seconds of it, and check its sound against its numbers."""
+    pictures, sounds = [], []
+    for item in container.decode(video=0, audio=0):
+        if item.time is None:
+            continue
+        if isinstance(item, av.AudioFrame):
+            sounds.append((item.time, np.abs(item.to_ndarray()).max() > 0.2))
+            continue
+        pictures.append((item.time, number_on(item.to_ndarray(format="rgb24"))))
+        if item.time - pictures[0][0] > seconds:
+            break
+    times, loud = np.array(sounds).T
+    clear = [(t, n) for t, n in pictures if 7 < n % 25 < 18 and times[0] < t < times[-1]]
+    agreed = [loud[np.abs(times - t).argmin()] == is_beeping(n) for t, n in clear]
+    assert {is_beeping(n) for _, n in clear} == {True, False} and np.mean(agreed) > 0.75
+
+
 class RtspCamera:
-    """MediaMTX, and a thread that publishes 50 numbered frames a second to it."""
+    """MediaMTX, and a thread that publishes 50 numbered frames a second to it.
+
+    Its G.711 sound beeps during the frames that `is_beeping`.
+    """
 
     def __init__(self, folder):
         self.port, self.settings, self.sent_at = free_port(), folder / "mediamtx.yml", []
@@ -70,7 +95,7 @@ class RtspCamera:
             "rtspAddress": f"127.0.0.1:{self.port}",
             "rtspTransports": ["tcp"],
             "authInternalUsers": [{"user": "admin", "pass": PASSWORD, "permissions": rights}],
-            "paths": {"cam": {}},
+            "paths": {"all_others": {}},
         }
         self.settings.write_text(json.dumps(settings))
 
@@ -98,6 +123,7 @@ class RtspCamera:
         with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options=options) as output:
             stream = output.add_stream("libx264", 50, tuning)
             stream.codec_context.width, stream.codec_context.height = width, height
+            sound = output.add_stream("pcm_mulaw", 8000, layout="mono")
             began = time.monotonic()
             while self.server.poll() is None:
                 frame = av.VideoFrame.from_ndarray(numbered(len(self.sent_at), width, height))
@@ -105,6 +131,12 @@ class RtspCamera:
                 frame.pts = round((self.sent_at[-1] - began) * 50)
                 frame.time_base = Fraction(1, 50)
                 output.mux(stream.encode(frame))
+                wave = (
+                    np.sin(np.arange(160) * np.pi / 8) * 20000 * is_beeping(len(self.sent_at) - 1)
+                )
+                beep = av.AudioFrame.from_ndarray(wave[None].astype(np.int16), "s16", "mono")
+                beep.rate, beep.pts, beep.time_base = 8000, frame.pts * 160, Fraction(1, 8000)
+                output.mux(sound.encode(beep))
                 time.sleep(max(0, began + (frame.pts + 1) / 50 - time.monotonic()))
 
 
@@ -178,6 +210,153 @@ def test_a_recording_outlasts_a_restart_at_another_size_and_a_kill(camera, tmp_p
 def test_a_wrong_password_is_named_but_not_shown(camera, unmurk):
     done = unmurk("restore", camera.url.replace(PASSWORD, "s3cret"))
     assert done.status == 1 and "401" in done.err and "s3cret" not in done.err
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.webm"])
+def test_a_recording_keeps_the_sound_in_step(camera, unmurk, name):
+    assert unmurk("restore", camera.url, "-o", name, "--duration", 2, "--strength", 0).status == 0
+    with av.open(name) as file:
+        assert_beeps_match(file)
+
+
+def watch(url):
+    """Open a stream, once it is being published."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return av.open(url, options={"rtsp_transport": "tcp"}, timeout=20)
+        except av.FFmpegError:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+
+@contextmanager
+def running(*arguments, **pipes):
+    command = [sys.executable, "-m", "unmurk", "restore", *map(str, arguments), "--strength", "0"]
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_camera_is_published_with_its_sound_also_after_a_restart(camera):
+    target = camera.url.replace("/cam", "/S3CRET")
+    with running(camera.url, "-o", target, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+        watch(target).close()
+        camera.kill()
+        camera.start()
+        with watch(target) as stream:
+            assert_beeps_match(stream, seconds=2)
+        run.terminate()
+        messages = run.stdout.read().decode()
+        assert run.wait() == 0
+    assert "publishing was cut off" in messages and "publishing again" in messages
+    assert PASSWORD not in messages and "S3CRET" not in messages
+
+
+def test_several_cameras_are_published_under_their_names(camera):
+    folder = camera.url.removesuffix("cam")
+    with running(camera.url, f"{camera.url}?2", "--name=gate", "--name=yard", "-o", folder):
+        for name in ("gate", "yard"):
+            with watch(folder + name) as stream:
+                assert number_on(next(stream.decode(video=0)).to_ndarray(format="rgb24")) > 0
+
+
+def test_a_file_is_published_at_its_own_pace(camera, tmp_path, make_video):
+    clip = make_video(tmp_path / "a.mp4", [numbered(n) for n in range(750)], sound="aac")
+    target = camera.url.replace("/cam", "/clip")
+    with running(clip, "-o", target), watch(target) as stream:
+        began, first = time.monotonic(), next(stream.decode(video=0))
+        last = next(frame for frame in stream.decode(video=0) if time.monotonic() > began + 1)
+        assert np.abs(next(stream.decode(audio=0)).to_ndarray()).max() > 0.3
+        numbers = [number_on(frame.to_ndarray(format="rgb24")) for frame in (first, last)]
+    assert 0 < numbers[1] - numbers[0] < 25 * (time.monotonic() - began + 5)
+
+
+def test_a_server_that_refuses_or_is_absent_fails_the_run_without_secrets(camera, unmurk):
+    wrong = camera.url.replace(PASSWORD, "S3CRET") + "2"
+    absent = f"rtsp://me:S3CRET@127.0.0.1:{free_port()}/S3CRET"
+    for target, cause in ((wrong, "401"), (absent, "connection refused")):
+        done = unmurk("restore", camera.url, "-o", target, "--strength", 0)
+        assert done.status == 1 and "cannot publish" in done.err and cause in done.err
+        with pytest.raises(library.UnmurkError) as raised:
+            library.restore_files(camera.url, target, AS_IT_IS)
+        assert "S3CRET" not in done.out + done.err + str(raised.value)
+
+
+def test_publishing_checks_the_servers_certificate(camera, tmp_path, unmurk, monkeypatch):
+    authority, port = trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    pair = str(tmp_path / "pair.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+    settings = json.loads(camera.settings.read_text())
+    settings |= {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{port}"}
+    camera.kill()
+    camera.settings.write_text(
+        json.dumps(settings | {"rtspServerKey": pair, "rtspServerCert": pair})
+    )
+    camera.start()
+    target = f"rtsps://admin:{PASSWORD}@127.0.0.1:{port}/out"
+    command = ["restore", camera.url, "-o", target, "--strength", 0, "--duration", 0.2]
+    assert "no secure connection" in unmurk(*command).err
+    monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+    assert unmurk(*command).status == 0
+
+
+def test_a_camera_goes_to_a_pipe_until_its_reader_leaves(camera):
+    with running(camera.url, "-o", "-", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        with av.open(run.stdout, "r", "mpegts", {"analyzeduration": "500000"}) as stream:
+            assert_beeps_match(stream, seconds=2)
+        run.stdout.close()
+        assert run.wait(30) == 1 and b"Traceback" not in run.stderr.read()
+
+
+def test_a_file_goes_to_a_pipe_whole(tmp_path, make_video):
+    clip = make_video(tmp_path / "a.mp4", [numbered(n) for n in range(50)], sound="aac")
+    with running(clip, "-o", "-", stdout=subprocess.PIPE) as run:
+        content = run.stdout.read()
+        assert run.wait() == 0 and len(content) % 188 == 0
+    with av.open(io.BytesIO(content)) as stream:
+        items = list(stream.decode(video=0, audio=0))
+    pictures = [item for item in items if isinstance(item, av.VideoFrame)]
+    assert [number_on(p.to_ndarray(format="rgb24")) for p in pictures] == list(range(50))
+    samples = sum(item.samples for item in items if isinstance(item, av.AudioFrame))
+    assert samples / 48000 == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("restore a.jpg -o -", "only a video or a stream"),
+        ("restore . -o rtsp://127.0.0.1:1/S3CRET", "only a video or a stream"),
+        ("restore a.mp4 b.mp4 -o -", "only one source"),
+        ("restore a.mp4 b.mp4 -o rtsp://127.0.0.1:1/S3CRET", "takes one source"),
+        ("restore a.mp4 -o rtmp://127.0.0.1:1/S3CRET", "rtsp://"),
+        ("restore a.mp4 -o rtsp://me:S3CRET/x@127.0.0.1/a", "rtsp://"),
+        ("restore a.mp4 -o - --cluster local", "not a live output"),
+        ("detect a.mp4 -o - --json -", "cannot both"),
+    ],
+)
+def test_a_live_output_that_cannot_work_is_refused(unmurk, words, cause):
+    Image.fromarray(numbered(1)).save("a.jpg")
+    done = unmurk(*words.split())
+    assert done.status == 2 and cause in done.err and "S3CRET" not in done.err
+
+
+def test_a_decoder_that_falls_far_behind_starts_afresh_at_a_key_frame(
+    tmp_path, make_video, monkeypatch
+):
+    options = {"g": "20", "bf": "0", "sc_threshold": "0"}
+    clip = make_video(tmp_path / "a.mkv", [numbered(n) for n in range(25)], options=options)
+    with av.open(clip) as file:
+        feed, backlogs = NetworkFeed(file, "a"), []
+        for number, packet in zip(range(22), file.demux(video=0), strict=False):
+            with monkeypatch.context() as patch:
+                patch.setattr(time, "monotonic", lambda second=number: second)
+                feed._add(packet)
+            backlogs.append(len(feed._backlog))
+    assert backlogs == [1, 2, 3, 4, *[0] * 16, 1, 2]
 
 
 @contextmanager

@@ -31,7 +31,8 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="OUT",
-        help="A file for one source, a folder otherwise. By default, beside the source.",
+        help="A file for one source, a folder otherwise; by default, beside the source. "
+        "rtsp://… publishes a video, and - writes it as MPEG-TS.",
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]

@@ -13,6 +13,7 @@ import typer
 
 from unmurk.cli.console import ProgressBar, printable
 from unmurk.cli.watchdog import exit_if_stuck
+from unmurk.errors import UsageError
 from unmurk.frame import Frame
 from unmurk.models.devices import Device, device_for_work
 from unmurk.pipeline.batch import run_plan
@@ -37,6 +38,8 @@ def run_sources(
     cluster: str | None,
 ) -> None:
     """Run the sources, and print a line for each. A cluster's workers each call `load` too."""
+    if cluster and options.live_output:
+        raise UsageError("a cluster writes files and folders, not a live output")
     plan = plan_jobs(sources, options)
     for error in plan.errors:
         log.error("%s", error)

@@ -11,19 +11,24 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from itertools import chain
-from typing import Any, Protocol
+from typing import Protocol
 
 import av
 from av.container import InputContainer
 
+from unmurk.concurrency.scheduler import usable_cores
 from unmurk.concurrency.waiting import POLL_SECONDS
 from unmurk.errors import UnmurkError
 from unmurk.media.frames import DecodedFrame, check_picture
+from unmurk.media.live_sound import LiveSound
+from unmurk.media.video_clock import Packet
 from unmurk.media.video_reading import frame_rate, main_video_stream
 
 TIMEOUT_SECONDS = 10.0
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10.0
-_BACKLOG_SECONDS = 0.15
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.25, 2.0
+_BACKLOG_SECONDS, _MAX_BACKLOG_SECONDS = 0.15, 3.0
+_MAX_CLOCK_ERROR_SECONDS = 2
+_MAX_SLICE_THREADS = 16
 
 log = logging.getLogger("unmurk")
 
@@ -32,7 +37,8 @@ class Feed(Protocol):
     """One connection to a live source."""
 
     rate: Fraction
-    has_sound: bool
+    sound: LiveSound | None
+    """Where the connection's sound goes. The reader puts its own here for each later one."""
 
     def pictures(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float]]:
         """Each picture with the `time.monotonic()` it belongs at, until the connection ends."""
@@ -58,8 +64,8 @@ class LiveReader:
         until: threading.Event,
         deadline: float = math.inf,
     ) -> None:
-        self.name, self.rate, self.has_sound = name, feed.rate, feed.has_sound
-        self._reconnect, self._until, self._deadline = reconnect, until, deadline
+        self.name, self.rate, self.sound, self.until = name, feed.rate, feed.sound, until
+        self._reconnect, self._deadline = reconnect, deadline
         self._newest: DecodedFrame | Exception | None = None
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, args=(feed,), daemon=True)
@@ -73,7 +79,7 @@ class LiveReader:
 
     def __iter__(self) -> Iterator[DecodedFrame]:
         has_begun = False
-        while not self._until.is_set() and (has_begun or time.monotonic() < self._deadline):
+        while not self.until.is_set() and (has_begun or time.monotonic() < self._deadline):
             is_over = not self._thread.is_alive()
             with self._changed:
                 self._changed.wait_for(lambda: self._newest is not None, POLL_SECONDS)
@@ -107,6 +113,8 @@ class LiveReader:
                 if pause > FIRST_PAUSE_SECONDS:
                     log.info("%s: connected again", self.name)
                 first, pause = moment if first is None else first, FIRST_PAUSE_SECONDS
+                if self.sound:
+                    self.sound.origin = first
                 ticks = round((moment - first) / self.time_base)
                 last = max(ticks * self.time_base, last + self.time_base)
                 self._offer(DecodedFrame(index, last, 1 / self.rate, picture))
@@ -115,11 +123,12 @@ class LiveReader:
                 log.warning("%s: connection lost; trying again", self.name)
             if self._stop.wait(pause):
                 return
-            feed, pause = None, min(2 * pause, LONGEST_PAUSE_SECONDS)
+            feed, pause = None, min(2 * pause, MAX_PAUSE_SECONDS)
             with suppress(UnmurkError):
                 if (feed := self._reconnect()) is None:
                     log.warning("%s: starts over with the same frames, so it has ended", self.name)
                     return
+                feed.sound = self.sound
 
 
 class NetworkFeed:
@@ -129,14 +138,21 @@ class NetworkFeed:
         self,
         container: InputContainer,
         name: str,
-        already_read: "Iterable[av.Packet[av.VideoStream]]" = (),
+        already_read: Iterable[Packet] = (),
     ) -> None:
         self._already_read = iter(already_read)
         self._container, self._stream = container, main_video_stream(container, name)
         # Frame threads would each hold a frame back.
         self._stream.codec_context.thread_type = "SLICE"
-        self.rate, self.has_sound = frame_rate(self._stream), bool(container.streams.audio)
-        self._backlog: deque[tuple[av.Packet[Any], float] | None] = deque()
+        self._stream.codec_context.thread_count = min(usable_cores(), _MAX_SLICE_THREADS)
+        self.rate = frame_rate(self._stream)
+        self._sound_tracks = [track for track in container.streams.audio if track.codec_context][:1]
+        self.sound: LiveSound | None = None
+        for track in self._sound_tracks:
+            self.sound = LiveSound(track.codec_context.rate, track.codec_context.channels)
+        self._clock, self._sound_clock = _ArrivalClock(), _ArrivalClock()
+        self._backlog: deque[tuple[Packet, float] | None] = deque()
+        self._needs_key_frame = False
         self._changed = threading.Condition()
 
     def pictures(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float]]:
@@ -144,7 +160,6 @@ class NetworkFeed:
         receiver.start()
         # These carry no times of their own; FFmpeg makes some up.
         is_timed = "jpeg" not in self._container.format.name
-        clock_offset: float | None = None
         while item := self._next_packet():
             packet, arrival = item
             try:
@@ -152,16 +167,12 @@ class NetworkFeed:
             except av.FFmpegError:
                 continue  # The next key frame mends it.
             for picture in pictures:
-                if picture.pts is None or not is_timed:
-                    yield picture, arrival
-                    continue
-                if clock_offset is None or abs(picture.time + clock_offset - arrival) > 2:
-                    clock_offset = arrival - picture.time
-                yield picture, picture.time + clock_offset
+                has_time = is_timed and picture.pts is not None
+                yield picture, self._clock.moment(picture.time, arrival) if has_time else arrival
         receiver.join()
         self._container.close()
 
-    def _next_packet(self) -> "tuple[av.Packet[Any], float] | None":
+    def _next_packet(self) -> tuple[Packet, float] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._backlog)
             return self._backlog.popleft()
@@ -172,7 +183,13 @@ class NetworkFeed:
         try:
             # PyAV 18 raises IndexError at the end if a stream appeared midway.
             with suppress(av.FFmpegError, UnmurkError, IndexError):
-                for packet in chain(self._already_read, self._container.demux(self._stream)):
+                packets: Iterable[Packet] = self._container.demux(self._stream, *self._sound_tracks)
+                for packet in chain(self._already_read, packets):
+                    if packet.stream is not self._stream:
+                        self._add_sound(packet)
+                        if stop.is_set():
+                            return
+                        continue
                     if is_paced:
                         due = max(due, time.monotonic() - 0.5) + 0.98 / self.rate
                     if stop.wait(max(0, due - time.monotonic())):
@@ -183,20 +200,48 @@ class NetworkFeed:
                 self._backlog.append(None)
                 self._changed.notify()
 
-    def _add(self, packet: "av.Packet[Any]") -> None:
+    def _add_sound(self, packet: Packet) -> None:
+        if not (self.sound and self.sound.is_wanted and self._clock.offset is not None):
+            return
+        arrival = time.monotonic()
+        with suppress(av.FFmpegError):
+            for sound in self._sound_tracks[0].decode(packet):
+                # It shares the pictures' clock, unless the camera gives it one of its own.
+                stamp = sound.time
+                moment = arrival if stamp is None else stamp + self._clock.offset
+                if stamp is not None and abs(moment - arrival) > _MAX_CLOCK_ERROR_SECONDS:
+                    moment = self._sound_clock.moment(stamp, arrival)
+                self.sound.add(sound, moment)
+
+    def _add(self, packet: Packet) -> None:
         now = time.monotonic()
         with self._changed:
             oldest = self._backlog[0] if self._backlog else None
-            if packet.is_keyframe and oldest and now - oldest[1] > _BACKLOG_SECONDS:
-                self._backlog.clear()  # Decoding has fallen behind, and can start afresh here.
-            self._backlog.append((packet, now))
-            self._changed.notify()
+            allowed = _BACKLOG_SECONDS if packet.is_keyframe else _MAX_BACKLOG_SECONDS
+            if oldest and now - oldest[1] > allowed:
+                self._backlog.clear()  # Decoding has fallen behind, and starts afresh.
+                self._needs_key_frame = True
+            self._needs_key_frame &= not packet.is_keyframe
+            if not self._needs_key_frame:
+                self._backlog.append((packet, now))
+                self._changed.notify()
+
+
+class _ArrivalClock:
+    """Turns a camera's timestamps into `time.monotonic()`, starting afresh where they jump."""
+
+    offset: float | None = None
+
+    def moment(self, stamp: float, arrival: float) -> float:
+        if self.offset is None or abs(stamp + self.offset - arrival) > _MAX_CLOCK_ERROR_SECONDS:
+            self.offset = arrival - stamp
+        return stamp + self.offset
 
 
 class CameraFeed:
     """OpenCV opens a camera by its number on Linux, macOS and Windows alike."""
 
-    has_sound = False
+    sound: LiveSound | None = None
 
     def __init__(self, number: int, name: str) -> None:
         import cv2

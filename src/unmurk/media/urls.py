@@ -133,12 +133,14 @@ class _Connection:
         return True
 
 
+def tls_options() -> dict[str, str]:
+    """The options without which FFmpeg would send the password to whoever answers."""
+    return {"tls_verify": "0" if trusts_any_certificate() else "1", "ca_file": authorities_file()}
+
+
 def _options() -> dict[str, str]:
-    return {
+    return tls_options() | {
         "rtsp_flags": "prefer_tcp",  # Over UDP, a busy moment loses packets and smears frames.
-        # FFmpeg would send the password to whoever answers.
-        "tls_verify": "0" if trusts_any_certificate() else "1",
-        "ca_file": authorities_file(),
         "format_whitelist": ",".join(av.formats_available - _PLAYLIST_FORMATS),
     }
 

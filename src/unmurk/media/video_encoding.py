@@ -6,8 +6,10 @@ from fractions import Fraction
 import av
 import numpy as np
 from av.container import OutputContainer
+from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
+from unmurk.concurrency.scheduler import usable_cores
 from unmurk.image.conversion import to_rgb
 from unmurk.image.formats import Picture
 from unmurk.image.pixels import Pixels
@@ -20,6 +22,7 @@ from unmurk.media.video_reading import codec_threads
 H264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
 _VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "7", "row-mt": "1", "crf": "28"}
 _LIVE_H264_OPTIONS = {"tune": "zerolatency", "preset": "superfast", "crf": "23"}
+_STREAM_KEY_FRAME_SECONDS = 1  # A viewer who joins waits for the next one.
 
 log = logging.getLogger("unmurk")
 
@@ -35,10 +38,13 @@ class VideoEncoder:
         self._unit = max(reader.time_base, Fraction(1, 240_000))
         self._durations: dict[int, int] = {}
         self._last_stamp: int | None = None
+        self._is_live = reader.is_live or output.format.name == "rtsp"
+        self._is_joinable = self._is_live and output.format.name in ("rtsp", "mpegts")
+        self._key_frame_due = first.time
         if output.format.name == "webm":
             stream = output.add_stream("libvpx-vp9", reader.rate, _VP9_OPTIONS)
         else:
-            options = H264_OPTIONS | (_LIVE_H264_OPTIONS if reader.is_live else {})
+            options = H264_OPTIONS | (_LIVE_H264_OPTIONS if self._is_live else {})
             stream = output.add_stream("libx264", reader.rate, options)
         assert isinstance(stream, av.VideoStream)
         self.stream = stream
@@ -47,8 +53,8 @@ class VideoEncoder:
 
     def _configure(self, reader: Reader, first: DecodedFrame) -> None:
         encoder, picture = self.stream.codec_context, first.picture
-        encoder.thread_count = codec_threads()
-        encoder.thread_type = "SLICE" if reader.is_live else "FRAME"
+        encoder.thread_count = usable_cores() if self._is_live else codec_threads()
+        encoder.thread_type = "SLICE" if self._is_live else "FRAME"
         encoder.width, encoder.height = (side + side % 2 for side in first.size)
         if (encoder.width, encoder.height) != first.size:
             log.info(
@@ -78,6 +84,9 @@ class VideoEncoder:
         stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
         picture.pts = self._last_stamp = stamp
         picture.time_base = self._unit
+        if self._is_joinable and frame.time >= self._key_frame_due:
+            picture.pict_type = PictureType.I
+            self._key_frame_due = frame.time + _STREAM_KEY_FRAME_SECONDS
         self._durations[stamp] = max(1, round(frame.duration / self._unit))
         self._mux(picture)
 

@@ -98,6 +98,7 @@ class VideoReader:
     """A video that has an end. Iterate it once for the frames, or take its `packets` once."""
 
     is_live = False
+    sound = None  # A file's sound comes with its frames.
 
     def __init__(self, container: InputContainer, name: str, path: Path | None = None) -> None:
         self.name, self.path = name, path
@@ -133,7 +134,7 @@ class VideoReader:
         except UnmurkError:
             container.close()
             raise
-        self.container, self.has_sound = container, bool(container.streams.audio)
+        self.container = container
         self.stream.codec_context.thread_type = "AUTO"
 
     def reopen(self) -> Self:

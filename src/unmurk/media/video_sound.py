@@ -41,14 +41,13 @@ def steady_sound_tracks(reader: VideoReader) -> set[int]:
     return {i for i, seen in formats.items() if len(seen) == 1 and failures[i] <= 1}
 
 
-class SoundConverter:
+class SoundEncoder:
     """Encodes sound of any rate and layout as one unbroken track, with silence in its gaps."""
 
-    def __init__(self, source: av.AudioStream, output: OutputContainer, codec: str) -> None:
-        self._decoder = source.codec_context
-        channels = self._decoder.channels
+    def __init__(self, output: OutputContainer, rate: int, channels: int) -> None:
+        codec = "libopus" if output.format.name == "webm" else "aac"
         self._layout = {1: "mono", 6: "5.1", 8: "7.1"}.get(channels, "stereo")
-        self._rate = 44100 if codec == "aac" and self._decoder.rate == 44100 else 48000
+        self._rate = 44100 if codec == "aac" and rate == 44100 else 48000
         stream = output.add_stream(codec, self._rate)
         assert isinstance(stream, av.AudioStream)
         self.stream = stream
@@ -58,24 +57,24 @@ class SoundConverter:
         self._format: tuple[str, str, int] | None = None
         self._position: int | None = None  # In samples: the end of what has been encoded.
 
-    def convert(self, packet: Packet) -> Iterator[Packet]:
-        for sound in self._decoder.decode(packet):
-            if (format := (sound.format.name, sound.layout.name, sound.rate)) != self._format:
-                yield from self._resample(None)
-                self._format = format
-                self._resampler = av.AudioResampler("fltp", self._layout, self._rate)
-            due = round((sound.pts or 0) * Fraction(packet.time_base) * self._rate)
-            if self._position is None or due - self._position > MAX_GAP * self._rate:
-                self._position = due
-            gap = 0 if sound.pts is None else due - self._position
-            if gap < -_MAX_DRIFT_SECONDS * self._rate:
-                continue
-            if gap > _MAX_DRIFT_SECONDS * self._rate:
-                samples = np.zeros((self.stream.codec_context.channels, gap), np.float32)
-                silence = av.AudioFrame.from_ndarray(samples, "fltp", self._layout)
-                silence.rate = self._rate
-                yield from self._encode(silence)
-            yield from self._resample(sound)
+    def encode(self, sound: av.AudioFrame, time: Fraction | None) -> Iterator[Packet]:
+        """Encode a piece that belongs at `time`, in seconds, or else after the one before."""
+        if (format := (sound.format.name, sound.layout.name, sound.rate)) != self._format:
+            yield from self._resample(None)
+            self._format = format
+            self._resampler = av.AudioResampler("fltp", self._layout, self._rate)
+        due = round((time or 0) * self._rate)
+        if self._position is None or due - self._position > MAX_GAP * self._rate:
+            self._position = due
+        gap = 0 if time is None else due - self._position
+        if gap < -_MAX_DRIFT_SECONDS * self._rate:
+            return
+        if gap > _MAX_DRIFT_SECONDS * self._rate:
+            samples = np.zeros((self.stream.codec_context.channels, gap), np.float32)
+            silence = av.AudioFrame.from_ndarray(samples, "fltp", self._layout)
+            silence.rate = self._rate
+            yield from self._encode(silence)
+        yield from self._resample(sound)
 
     def flush(self) -> Iterator[Packet]:
         yield from self._resample(None)
@@ -89,3 +88,16 @@ class SoundConverter:
         sound.pts, sound.time_base = self._position, Fraction(1, self._rate)
         self._position = (self._position or 0) + sound.samples
         return self.stream.encode(sound)
+
+
+class SoundConverter(SoundEncoder):
+    """Decodes the packets of a file's sound track, and encodes them again."""
+
+    def __init__(self, source: av.AudioStream, output: OutputContainer) -> None:
+        self._decoder = source.codec_context
+        super().__init__(output, self._decoder.rate, self._decoder.channels)
+
+    def convert(self, packet: Packet) -> Iterator[Packet]:
+        for sound in self._decoder.decode(packet):
+            time = None if sound.pts is None else sound.pts * Fraction(packet.time_base)
+            yield from self.encode(sound, time)

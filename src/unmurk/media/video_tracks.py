@@ -18,12 +18,7 @@ from unmurk.media.video_sound import SoundConverter, steady_sound_tracks
 # MP4 could hold more, such as PCM and DTS, but few players would play them.
 _MP4_CODECS = {"aac", "mp3", "opus", "flac", "ac3", "eac3", "alac", "mov_text"}
 _TEXT_SUBTITLES = {"subrip", "srt", "ass", "ssa", "webvtt", "mov_text", "text"}
-_CONVERT_TO = {
-    "mp4": {"audio": "aac", "subtitle": "mov_text"},
-    "mov": {"audio": "aac", "subtitle": "mov_text"},
-    "matroska": {"audio": "aac", "subtitle": "subrip"},
-    "webm": {"audio": "libopus", "subtitle": "webvtt"},
-}
+_SUBTITLE_CODECS = {"mp4": "mov_text", "mov": "mov_text", "matroska": "subrip", "webm": "webvtt"}
 
 log = logging.getLogger("unmurk")
 
@@ -81,11 +76,11 @@ class SideTracks:
             return target
         converted: Stream
         if isinstance(source, av.AudioStream) and codec_of(source):
-            converter = SoundConverter(source, self._output, _CONVERT_TO[container]["audio"])
+            converter = SoundConverter(source, self._output)
             self._converters.append(converter)
             self._routes[source.index], converted = converter.convert, converter.stream
         elif isinstance(source, SubtitleStream) and codec_of(source) in _TEXT_SUBTITLES:
-            converted = self._add_subtitles(source, _CONVERT_TO[container]["subtitle"])
+            converted = self._add_subtitles(source, _SUBTITLE_CODECS[container])
         else:
             return None
         log.info("%s: %s is converted to %s", self._name, _label(source), codec_of(converted))

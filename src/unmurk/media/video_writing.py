@@ -160,7 +160,7 @@ class VideoWriter:
         if self._encoder is None:
             muxer = self._open()
             self._encoder = VideoEncoder(muxer.output, self._reader, frame, self._name)
-            muxer.add_side_tracks()
+            muxer.add_side_tracks(frame.time)
             if isinstance(self._reader, VideoReader) and self._reader.is_interlaced:
                 log.info("%s: interlaced; the fields are merged into whole frames", self._name)
         self._encoder.encode(frame, changed)
@@ -171,6 +171,7 @@ class VideoWriter:
         assert self._muxer
         for packet in frame.packets:
             self._muxer.write_side(packet)
+        self._muxer.write_live_sound()
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -199,6 +200,8 @@ def write_video(
     """
     if isinstance(reader, VideoReader):
         reader.find_late_tracks()
+    elif reader.sound:
+        reader.sound.is_wanted = True
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         remove_unfinished(path)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from unmurk.detection.tracking import Tracker
 from unmurk.errors import UsageError
+from unmurk.media.addresses import is_address
 from unmurk.media.excerpt import Excerpt
 from unmurk.models.devices import Device
 from unmurk.restoration.restorer import Restorer
@@ -23,7 +24,7 @@ MIN_PATIENCE_SECONDS = 10.0  # Connecting and waiting for a key frame can outlas
 class Options:
     """The options of a run, apart from its models' own. Every job carries them, also to Ray."""
 
-    output: str | os.PathLike[str] | None = None
+    output: str | os.PathLike[str] | None = field(default=None, repr=False)
     """Where pictures go: a file for one source, a folder otherwise."""
     tag: str = "restored"
     """The ending of the names of pictures that, for want of an output, go beside their sources."""
@@ -62,12 +63,18 @@ class Options:
         return bool(self.report_files)
 
     @property
+    def live_output(self) -> str | None:
+        """The output, if it is no file but an address to publish at, or `-` for standard output."""
+        output = os.fspath(self.output or "")
+        return output if output == "-" or is_address(output) else None
+
+    @property
     def has_pictures(self) -> bool:
         return self.output is not None or not (self.yolo or self.has_reports)
 
     @property
     def uses_stdout(self) -> bool:
-        return "-" in map(str, self.report_files)
+        return "-" in (self.live_output, *map(str, self.report_files))
 
     @property
     def patience(self) -> float:

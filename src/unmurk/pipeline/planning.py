@@ -14,9 +14,9 @@ from pathlib import Path
 from unmurk.errors import UsageError
 from unmurk.files import require_new
 from unmurk.media import formats
-from unmurk.media.addresses import is_address
 from unmurk.media.frame_names import existing_frames
 from unmurk.pipeline.job_files import Job, existing_outputs, map_files
+from unmurk.pipeline.live_outputs import check_live_output
 from unmurk.pipeline.options import Options
 from unmurk.pipeline.origins import read_origin
 from unmurk.pipeline.own_copies import own_copies
@@ -50,14 +50,17 @@ def plan_jobs(sources: Sequence[SourceLike], options: Options) -> Plan:
     given = name_sources(sources, options.names)
     given = list({_identity(source): source for source in given}.values())
     is_lone = len(given) == 1 and given[0].kind != "folder"
-    file, folder = _file_or_folder(options.output, given[0] if is_lone else None)
+    if options.live_output:
+        check_live_output(given, options)
+    output = None if options.live_output else options.output
+    file, folder = _file_or_folder(output, given[0] if is_lone else None)
     skipped = [path for path in (folder, options.maps, options.yolo) if path]
     plan = Plan(options)
     entries = list(_entries(given, options.tag, skipped, plan.errors))
     entries = list({_identity(entry.source): entry for entry in entries}.values())
 
     pictures: Sequence[Path | None] = [file] * len(entries)
-    if options.has_pictures and not file:
+    if options.has_pictures and not (file or options.live_output):
         wanted = [folder / entry.key if folder else entry.beside for entry in entries]
         suffixes = [_output_suffix(entry, options) for entry in entries]
         pictures = _distinct(wanted, suffixes)
@@ -103,7 +106,7 @@ def _file_or_folder(
     if output is None:
         return None, None
     text, path = os.fspath(output), Path(output)
-    if is_address(text) or text in ("", "-"):
+    if not text:
         raise UsageError("the output must be a file or a folder")
     suffix = path.suffix.lower()
     has_slash = text.endswith(("/", os.sep))

@@ -6,6 +6,7 @@ from functools import partial
 
 from unmurk.media.photo_pages import PhotoReader
 from unmurk.pipeline.job_files import Job, label_file, map_files
+from unmurk.pipeline.live_outputs import publishing_address
 from unmurk.pipeline.options import Models
 from unmurk.pipeline.planning import Plan
 from unmurk.pipeline.sources import Reader
@@ -62,6 +63,7 @@ def sinks_for(job: Job, models: Models, reader: Reader, outcome: Outcome) -> lis
         MapsSink(maps) if maps else None,
         YoloSink(partial(label_file, job), job.keep) if job.options.yolo else None,
         _picture_sink(job, models, reader, outcome),
+        _live_sink(job, reader, outcome),
     ]
     return [sink for sink in sinks if sink]
 
@@ -77,6 +79,16 @@ def reports_for(plan: Plan, models: Models, stop: threading.Event) -> list[Repor
         YoloClassesSink(options.yolo, classes, options.overwrite) if options.yolo else None,
     ]
     return [report for report in reports if report]
+
+
+def _live_sink(job: Job, reader: Reader, outcome: Outcome) -> Sink | None:
+    if not (output := job.options.live_output) or isinstance(reader, PhotoReader):
+        return None
+    from unmurk.sinks.live import RtspSink, StdoutSink  # Loads FFmpeg.
+
+    if output == "-":
+        return StdoutSink(reader, outcome)
+    return RtspSink(publishing_address(output, job.source), reader, outcome)
 
 
 def _picture_sink(job: Job, models: Models, reader: Reader, outcome: Outcome) -> Sink | None:
