@@ -26,6 +26,7 @@ from unmurk.restoration.restorer import Restorer
 from unmurk.sinks.sink import Report
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
+from unmurk.web.deepstack import Forms, add_deepstack_route
 from unmurk.web.guard import Guard
 from unmurk.web.job_warnings import JobWarnings
 from unmurk.web.uploads import NAME, Uploads
@@ -124,6 +125,9 @@ def create_app(settings: Settings) -> Guard:
             )
         media_type = "application/json" if outcome.frame_count == 1 else "application/x-ndjson"
         return _answer(found, _report(seconds, warnings), media_type)
+
+    forms = Forms(settings.max_upload, settings.queue, settings.token)
+    add_deepstack_route(app, forms, workers, lambda conf: settings.new_detector(conf=conf))
 
     @app.get("/v1/health")
     async def health() -> dict[str, str]:

@@ -8,6 +8,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+DEEPSTACK_PATH = "/v1/vision/detection"
+"""The one route that checks the token itself, as its clients send that in their form."""
+
 _ON_EVERY_ANSWER = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -23,6 +26,13 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def holds_token(headers: Headers, token: str, key: str = "") -> bool:
+    """Whether a request has the token as its bearer, or as `key`."""
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    offers = (key, bearer if scheme.lower() == "bearer" else "")
+    return any(hmac.compare_digest(o.encode(errors="replace"), token.encode()) for o in offers)
 
 
 class Guard:
@@ -52,9 +62,7 @@ class Guard:
     def _refusal(self, scope: Scope) -> Response | None:
         headers, only_reads = Headers(scope=scope), scope["method"] in ("GET", "HEAD")
         if self._token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(given.encode(), self._token.encode())
-            if only_reads or (scheme.lower() == "bearer" and is_right):
+            if only_reads or scope["path"] == DEEPSTACK_PATH or holds_token(headers, self._token):
                 return None
             advice = "send the server's token as 'Authorization: Bearer TOKEN'"
             return JSONResponse({"detail": advice}, 401, {"WWW-Authenticate": "Bearer"})
