@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from unmurk.restoration.condition import Condition
 
 if TYPE_CHECKING:
     from unmurk.detection.detector import Prepared
+    from unmurk.detection.events import Event, Tally
     from unmurk.media.frames import DecodedFrame
     from unmurk.restoration.temporal import Guidance
 
@@ -73,6 +75,13 @@ class Frame(Result):
     guidance: Guidance | None = None
     detector_input: Prepared | None = None
     maps: dict[str, Pixels] = field(default_factory=dict)
+    is_still: bool = False
+    """Whether nothing has moved, so that an earlier frame's detections stand for its own."""
+    events: Sequence[Event] = ()
+    closing_events: Sequence[Event] = ()
+    """The events that remain to be told if this frame is the last, such as the ends of visits."""
+    counts: Mapping[Tally, int] = field(default_factory=dict)
+    """The visits that have begun and the crossings, so far."""
 
     def with_colours(self, picture: Picture) -> Frame:
         """The frame with new colours. A grey photo stays grey, and a photo keeps its alpha."""

@@ -74,7 +74,7 @@ def test_ids_last_through_reordering_doubt_and_a_gap():
         tracked = tracker(moved[[0]] if 20 <= frame < 25 else moved[:: 1 - frame % 2 * 2])
         for record in results.as_records(tracked):
             seen[record["label"]].add(record["track_id"])
-    assert seen == {"car": {1}, "person": {2}}
+    assert seen == {"car": {1}, "person": {None, 2}}  # An unsure object waits for its id.
 
 
 @pytest.mark.parametrize("width", [320, 1280, 6000])

@@ -76,7 +76,6 @@ def test_label_files_keep_the_tree_and_spare_existing_ones(detect):
 
 
 def test_a_video_gets_boxes_lines_and_lasting_ids(detect, make_video, read_video):
-    pytest.importorskip("trackforge")
     make_video("a.mp4", [np.rot90(with_square(4 * n)).copy() for n in range(12)], turn=(-90,))
     done = detect("a.mp4", "-o", "b.mp4", "--json", "b.jsonl", "--track", "--size", 96)
     assert done.out == "a.mp4: 12 frames, up to 1 red -> b.mp4\n"

@@ -57,6 +57,27 @@ def command(
     ] = False,
     start: Start = None,
     end: End = None,
+    zone: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=X,Y,X,Y,X,Y...", help="Count the visits to this polygon."),
+    ] = None,
+    line: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=X,Y,X,Y", help="Count the crossings of this line, each way."),
+    ] = None,
+    events: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE|-", help="Write a line of JSON for each visit and crossing."),
+    ] = None,
+    snapshots: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Save each event's best frame, restored.")
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post each event to this address, as JSON.")
+    ] = None,
+    every_frame: Annotated[
+        bool, typer.Option("--every-frame", help="Run the detector even where nothing has moved.")
+    ] = False,
     overwrite: Overwrite = False,
     strip: Strip = False,
     names: Names = None,
@@ -66,19 +87,21 @@ def command(
 ) -> None:
     """Find people, vehicles and other things, by day, at night and in fog.
 
-    Boxes are drawn on the restored picture. With --json, --yolo or --coco, pictures are written
-    only if -o is given too.
+    Boxes are drawn on the restored picture. With --json, --yolo, --coco or any option for events,
+    pictures are written only if -o is given too.
 
     \b
     Examples:
       unmurk detect street.jpg
       unmurk detect dashcam.mp4 -o boxes.mp4 --json found.jsonl --track
       unmurk detect photos/ --yolo labels/ --classes person,car
-      unmurk detect rtsp://camera.local/stream --json -
+      unmurk detect road.mp4 --line gate=0,400,1280,400 --classes car,truck
+      unmurk detect rtsp://camera.local/stream --events - --snapshots seen/
     """
     from unmurk.cli.running import run_sources
     from unmurk.detection.detector import Detector
     from unmurk.media.excerpt import Excerpt
+    from unmurk.pipeline.event_options import EventOptions
     from unmurk.pipeline.options import Models, Options
 
     options = Options(
@@ -89,6 +112,8 @@ def command(
         coco=coco,
         excerpt=Excerpt.parse(start, end),
         track=track,
+        events=EventOptions.given(zone, line, events, snapshots, webhook),
+        every_frame=every_frame,
         overwrite=overwrite,
         strip=strip,
         names=names,

@@ -12,6 +12,7 @@ from functools import partial
 import typer
 
 from unmurk.cli.console import ProgressBar, printable
+from unmurk.cli.counts import ending_with_counts
 from unmurk.cli.watchdog import exit_if_stuck
 from unmurk.errors import UsageError
 from unmurk.frame import Frame
@@ -53,16 +54,19 @@ def run_sources(
         models = load("cpu")  # Loaded here too, to refuse a wrong option at once.
     failures, kept, stop = len(plan.errors), 0, threading.Event()
     console = sys.stderr if options.uses_stdout else sys.stdout
+    counted: list[Outcome] = []
     with (
         interrupted_once(stop),
         exit_if_stuck(stop),
         _flushing_stdout(),
+        ending_with_counts(counted, options.events, console),
         _Progress(len(plan.jobs)) as progress,
         closing(run_plan(plan, models, stop, [progress], remote)) as outcomes,
     ):
         for outcome in outcomes:
             progress.job_done()
             kept += outcome.kept
+            counted += [outcome] if options.events and outcome.frame_count > 1 else []
             if outcome.error:
                 failures += 1
                 log.error("%s", outcome.error)

@@ -13,3 +13,10 @@ def intersections(first: NDArray[np.float32], second: NDArray[np.float32]) -> ND
     near = np.maximum(first[:, None, :2], second[:, :2])
     far = np.minimum(first[:, None, 2:], second[:, 2:])
     return areas(np.concatenate([near, far], axis=2))
+
+
+def ious(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The intersection over union `[len(first), len(second)]` of each pair of boxes."""
+    common = intersections(first, second)
+    union = areas(first)[:, None] + areas(second) - common
+    return np.asarray(common / np.maximum(union, 1e-6), np.float32)

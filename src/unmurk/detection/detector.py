@@ -99,6 +99,7 @@ class Detector:
         self.size = max(self._model.place(1, 1).scaled)
         """The side of the largest square that the network sees."""
         self._tile = self.size if tile else 0
+        self.is_tiled = tile
         self._selection = Selection(conf, iou, wanted, every_class)
         self.restore_mode: RestoreMode = restore
         self._prepare_colours = _input_restoration(restore, device, self._model.knows_haze)

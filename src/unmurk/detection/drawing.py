@@ -3,11 +3,9 @@
 import colorsys
 import functools
 import math
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from unmurk.detection.detections import Detections
 from unmurk.image.pixels import Pixels, Rgb8, channel_count, full_scale
@@ -16,7 +14,7 @@ from unmurk.media.images import ImageLike, to_pixels
 _Box = tuple[int, int, int, int]
 _Colour = tuple[int, int, int]
 
-_SMALLEST_TEXT = 11
+_MIN_TEXT_SIZE = 11
 _GOLDEN_RATIO = 0.618034
 
 
@@ -26,26 +24,33 @@ def draw(image: ImageLike, found: Detections) -> Pixels:
     channels = {1: [0, 0, 0], 2: [0, 0, 0, 1]}.get(channel_count(pixels))
     canvas = pixels.copy() if channels is None else pixels.take(channels, axis=2)
     height, width = canvas.shape[:2]
-    text_size = max(_SMALLEST_TEXT, round(math.sqrt(width * height) / 48))
-    line = max(2 if min(width, height) > 200 else 1, round(text_size / 8))
+    text_size, line = text_size_for(canvas), line_width(canvas)
     boxes: list[_Box] = found.xyxy.clip(0, [width, height] * 2).round().astype(int).tolist()
     colours = [_colour(class_id) for class_id in found.class_id.tolist()]
 
     for (left, top, right, bottom), colour in zip(boxes[::-1], colours[::-1], strict=True):
         inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
         for edge in (inside[:line], inside[-line:], inside[:, :line], inside[:, -line:]):
-            _paint(edge, np.array(colour, np.uint8))
+            paint(edge, np.array(colour, np.uint8))
 
     taken: list[_Box] = []
     for box, colour, texts in zip(boxes, colours, _captions(found), strict=True):
         # A label that would dwarf its box or hide a surer one is shortened, and else left out.
         for text in texts[1:] if box[2] - box[0] < 3 * text_size else texts:
-            tag = _tag(text, text_size, colour)[:height, :width]
+            tag = tag_picture(text, text_size, colour)[:height, :width]
             if spot := _free_spot(box, tag.shape, canvas.shape, taken):
                 taken.append(spot)
-                _paint(canvas[spot[1] : spot[3], spot[0] : spot[2]], tag)
+                paint(canvas[spot[1] : spot[3], spot[0] : spot[2]], tag)
                 break
     return canvas
+
+
+def text_size_for(canvas: Pixels) -> int:
+    return max(_MIN_TEXT_SIZE, round(math.sqrt(math.prod(canvas.shape[:2])) / 48))
+
+
+def line_width(canvas: Pixels) -> int:
+    return max(2 if min(canvas.shape[:2]) > 200 else 1, round(text_size_for(canvas) / 8))
 
 
 def _captions(found: Detections) -> list[tuple[str, str]]:
@@ -66,7 +71,7 @@ def _colour(class_id: int) -> _Colour:
 
 
 @functools.lru_cache(maxsize=256)
-def _tag(text: str, size: int, colour: _Colour) -> Rgb8:
+def tag_picture(text: str, size: int, colour: _Colour) -> Rgb8:
     font, weight, margin = cv2.FontFace("sans"), 500, max(2, size // 4)
     extent = cv2.getTextSize((0, 0), text, (0, 0), font, size, weight)
     tag = np.full((round(1.3 * size), extent[2] + 2 * margin, 3), colour, np.uint8)
@@ -88,7 +93,7 @@ def _free_spot(
     return None
 
 
-def _paint(region: NDArray[Any], rgb: Rgb8) -> None:
+def paint(region: Pixels, rgb: Rgb8) -> None:
     white = full_scale(region)
     region[..., :3] = rgb if region.dtype == np.uint8 else rgb * (white / 255)
     region[..., 3:] = white

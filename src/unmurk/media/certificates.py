@@ -1,6 +1,7 @@
 """Which certificates a secure stream may present."""
 
 import os
+import ssl
 
 import certifi
 
@@ -15,6 +16,16 @@ def trusts_any_certificate() -> bool:
 
 def authorities_file() -> str:
     return os.environ.get("SSL_CERT_FILE") or certifi.where()
+
+
+def tls_context() -> ssl.SSLContext:
+    """The settings for a connection that Python makes, not FFmpeg."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if trusts_any_certificate():
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    else:
+        context.load_verify_locations(authorities_file())
+    return context
 
 
 def untrusted(name: str) -> UnmurkError:

@@ -19,7 +19,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import av
 
 from unmurk.errors import UnmurkError
-from unmurk.media.certificates import authorities_file, trusts_any_certificate, untrusted
+from unmurk.media.certificates import tls_context, untrusted
 
 MAX_BUFFERED_BYTES = 256_000_000
 _PLAYLIST_START = b"#EXTM3U"
@@ -32,18 +32,13 @@ class HttpFetcher:
 
     def __init__(self, name: str, timeout: float) -> None:
         self._name, self._timeout, self._has_failed = name, timeout, False
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if trusts_any_certificate():
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        else:
-            context.load_verify_locations(authorities_file())
         self._logins = request.HTTPPasswordMgrWithDefaultRealm()
         # Not `build_opener`, with which a playlist could name local files.
         self._opener = request.OpenerDirector()
         for handler in (
             request.ProxyHandler(),
             request.HTTPHandler(),
-            request.HTTPSHandler(context=context),
+            request.HTTPSHandler(context=tls_context()),
             request.DataHandler(),
             request.UnknownHandler(),
             request.HTTPCookieProcessor(),

@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unmurk.concurrency import scheduler
+from unmurk.detection.events import Event
+from unmurk.detection.regions import RegionsLike
 from unmurk.errors import UnmurkError
 from unmurk.frame import Result
 from unmurk.media.excerpt import Crop, Excerpt, Time
 from unmurk.media.formats import walk_media
 from unmurk.pipeline.batch import run_plan
+from unmurk.pipeline.event_options import EventOptions
+from unmurk.pipeline.event_stream import plan_events
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.jobs import processed_frames
 from unmurk.pipeline.options import Models, Options
@@ -57,14 +61,38 @@ def detect_frames(
     draw: bool = False,
     start: Time | None = None,
     end: Time | None = None,
+    every_frame: bool = False,
     name: str | None = None,
 ) -> Generator[Result, None, None]:
     """Yield each frame or page with its `detections`, which have a `track_id` if `track` is set.
 
     `image` is the source's picture; with `draw`, the restored one with the boxes on it.
     """
-    options = Options(track=track, excerpt=Excerpt.parse(start, end), names=name)
+    excerpt = Excerpt.parse(start, end)
+    options = Options(track=track, excerpt=excerpt, every_frame=every_frame, names=name)
     return _results(source, options, _detecting(detector), _Caller(uses_picture=draw))
+
+
+def detect_events(
+    source: SourceLike,
+    detector: "Detector | None" = None,
+    *,
+    zone: RegionsLike = None,
+    line: RegionsLike = None,
+    snapshots: PathLike | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    every_frame: bool = False,
+    name: str | None = None,
+) -> Generator[Event, None, None]:
+    """Yield each visit and crossing in a video, a folder of videos, a stream URL or a camera.
+
+    A live source also gives an event when a visit begins, and goes on until you leave the loop.
+    """
+    events = EventOptions.given(zone, line, snapshots=snapshots) or EventOptions()
+    excerpt = Excerpt.parse(start, end)
+    options = Options(events=events, excerpt=excerpt, every_frame=every_frame, names=name)
+    return plan_events(plan_jobs([source], options), _detecting(detector))
 
 
 def restore_files(
@@ -106,6 +134,12 @@ def detect_files(
     start: Time | None = None,
     end: Time | None = None,
     track: bool = False,
+    zone: RegionsLike = None,
+    line: RegionsLike = None,
+    events: PathLike | None = None,
+    snapshots: PathLike | None = None,
+    webhook: str | None = None,
+    every_frame: bool = False,
     overwrite: bool = False,
     strip: bool = False,
     name: str | Sequence[str] | None = None,
@@ -120,6 +154,8 @@ def detect_files(
         coco=_path(coco),
         excerpt=Excerpt.parse(start, end),
         track=track,
+        events=EventOptions.given(zone, line, events, snapshots, webhook),
+        every_frame=every_frame,
         overwrite=overwrite,
         strip=strip,
         names=name,

@@ -55,6 +55,8 @@ def run_plan(
             for report in reports:
                 for record in outcome.records:
                     report.write(record)
+                for event in outcome.events:
+                    report.write_event(event)
             yield outcome
         for report in reports:
             report.is_whole = is_whole

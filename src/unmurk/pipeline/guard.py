@@ -65,7 +65,7 @@ def _recording_origins(job: Job, before: dict[Path, tuple[int, int]]) -> Iterato
             assert source
             write_origin(path, Origin(source, part, job.options.strip, is_edited=False))
             if path not in before:
-                _keep_private(job.source.path, path)
+                keep_private(job.source.path, path)
 
 
 def _versions(job: Job) -> dict[Path, tuple[int, int]]:
@@ -74,7 +74,7 @@ def _versions(job: Job) -> dict[Path, tuple[int, int]]:
     return {path: (status.st_ino, status.st_mtime_ns) for path, status in statuses.items()}
 
 
-def _keep_private(source: Path, output: Path) -> None:
+def keep_private(source: Path, output: Path) -> None:
     """Let no one read the output of a private file who may not read that file."""
     if sys.platform == "win32":
         return

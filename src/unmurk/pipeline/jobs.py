@@ -13,7 +13,7 @@ from unmurk.pipeline.job_files import Job, output_paths
 from unmurk.pipeline.options import Models
 from unmurk.pipeline.sources import Reader
 from unmurk.pipeline.stages.stage import Frames, connect
-from unmurk.pipeline.wiring import sinks_for, stages_for
+from unmurk.pipeline.wiring import events_sink, sinks_for, stages_for
 from unmurk.sinks.outcome import Outcome, OutcomeSink
 from unmurk.sinks.sink import Sink
 
@@ -40,11 +40,9 @@ def run_job(
             stack.enter_context(scheduler.stream())
             reader = stack.enter_context(closing(job.source.open(stop, job.options.patience)))
             own = [stack.enter_context(sink) for sink in sinks_for(job, models, reader, outcome)]
-            sinks = [
-                OutcomeSink(outcome, keeps_records=wants_records and not shared),
-                *shared,
-                *own,
-            ]
+            told = [OutcomeSink(outcome, keeps_records=wants_records and not shared), *shared]
+            events = events_sink(job, models, reader, [sink.write_event for sink in told])
+            sinks = [*told, stack.enter_context(events), *own]
             _write_all(job, processed_frames(job, models, reader, sinks), reader, sinks, stop)
         outcome.output = job.new_picture if outcome.frame_count else None
     except UsageError:

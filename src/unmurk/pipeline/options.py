@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from unmurk.detection.tracking import Tracker
 from unmurk.errors import UsageError
 from unmurk.media.addresses import is_address
 from unmurk.media.excerpt import Excerpt
 from unmurk.models.devices import Device
+from unmurk.pipeline.event_options import EventOptions
 from unmurk.restoration.restorer import Restorer
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ class Options:
     """A file of JSON lines, or `-` for standard output."""
     coco: Path | None = None
     track: bool = False
+    events: EventOptions | None = None
+    every_frame: bool = False
+    """Whether the detector also runs on frames in which nothing has moved."""
     overwrite: bool = False
     strip: bool = False
     """Whether pictures are written without location or other metadata."""
@@ -49,18 +52,21 @@ class Options:
             raise UsageError(f"duration must be 0 seconds or more, not {self.duration}")
         if "-" in (str(self.coco), str(self.yolo)):
             raise UsageError("only JSON lines can go to standard output: use --json -")
-        if self.track:
-            Tracker()  # Fails now, not at the first video, if the extra is missing.
 
     @property
     def report_files(self) -> list[Path]:
         """The files that gather the records of all sources."""
-        return [path for path in (self.json, self.coco) if path]
+        return [path for path in (self.json, self.coco, self.events and self.events.file) if path]
 
     @property
     def has_reports(self) -> bool:
         """Whether the records of a source are wanted even if all its own files exist."""
-        return bool(self.report_files)
+        return bool(self.report_files or self.events)
+
+    @property
+    def skips_still_frames(self) -> bool:
+        """Labels to train on are never copied from another frame."""
+        return not (self.every_frame or self.yolo or self.coco)
 
     @property
     def live_output(self) -> str | None:
@@ -83,7 +89,8 @@ class Options:
 
     def unused(self, kinds: Set[str]) -> list[str]:
         """A warning for each option that has no effect on sources of these kinds."""
-        writes_files = self.has_pictures or self.yolo or {*map(str, self.report_files)} - {"-"}
+        folder = self.yolo or (self.events and self.events.snapshots)
+        writes_files = self.has_pictures or folder or {*map(str, self.report_files)} - {"-"}
         is_live = kinds & {"url", "camera"}
         checks = [
             ("--duration", self.duration is not None and not is_live, "no source is live"),
@@ -91,6 +98,8 @@ class Options:
             ("--start", self.excerpt.start and kinds == {"photo"}, "no source is a video"),
             ("--end", self.excerpt.end < math.inf and kinds == {"photo"}, "no source is a video"),
             ("--stack", self.excerpt.stack and kinds == {"photo"}, "no source is a video"),
+            ("--every-frame", self.every_frame and kinds == {"photo"}, "no source is a video"),
+            ("looking for events", self.events and kinds == {"photo"}, "no source is a video"),
             ("--strip", self.strip and not self.has_pictures, "no picture is written without -o"),
             ("--overwrite", self.overwrite and not writes_files, "no file is written"),
         ]

@@ -54,7 +54,8 @@ def plan_jobs(sources: Sequence[SourceLike], options: Options) -> Plan:
         check_live_output(given, options)
     output = None if options.live_output else options.output
     file, folder = _file_or_folder(output, given[0] if is_lone else None)
-    skipped = [path for path in (folder, options.maps, options.yolo) if path]
+    snapshots = options.events and options.events.snapshots
+    skipped = [path for path in (folder, options.maps, options.yolo, snapshots) if path]
     plan = Plan(options)
     entries = list(_entries(given, options.tag, skipped, plan.errors))
     entries = list({_identity(entry.source): entry for entry in entries}.values())

@@ -23,13 +23,19 @@ class JsonLinesSink(Report):
         stack.callback(self._lines.close)
 
     def write(self, frame: Record) -> None:
+        self.write_line(frame.json_line())
+
+    def write_line(self, line: str | None) -> None:
+        """Write a line, or for None, only make sure that the file has been begun."""
         with self._lock:
             try:
                 # Not before the first result, so that a mistyped source costs no earlier file.
                 if self._lines.is_file and not self._is_marked:
                     self._file.mark(is_whole=False)
+                    self._lines.open()
                     self._is_marked = True
-                self._lines.write(frame.json_line())
+                if line is not None:
+                    self._lines.write(line)
             except BrokenPipeError:
                 raise SystemExit(1) from None  # The reader, such as `head`, has had enough.
             except OSError as error:

@@ -44,7 +44,7 @@ class LineOutput:
             with suppress(OSError):  # Each line was written at once, and any failure reported then.
                 self._file.close()
 
-    def _write(self, line: str) -> None:
+    def open(self) -> None:
         # Unbuffered: a thread that is stuck inside a buffer's lock would abort Python at exit.
         if self._file is None and self._is_stdout:
             self._stdout.flush()
@@ -52,6 +52,10 @@ class LineOutput:
         elif self._file is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._path.open("wb", buffering=0)
+
+    def _write(self, line: str) -> None:
+        self.open()
+        assert self._file
         rest = f"{line}\n".encode()
         while rest:
             rest = rest[self._file.write(rest) :]

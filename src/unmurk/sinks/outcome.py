@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from unmurk.detection.events import Event, Tally
 from unmurk.frame import Frame, Record
 from unmurk.sinks.sink import Sink
 
@@ -29,6 +30,10 @@ class Outcome:
     records: list[Record] = field(default_factory=list)
     """The records that still have to be written to the run's reports."""
     error: str | None = None
+    counts: Counter[Tally] = field(default_factory=Counter)
+    """The number of visits and crossings for each `(name, "visit" or direction, label)`."""
+    events: list[Event] = field(default_factory=list)
+    """The events that still have to be written to the run's reports."""
 
 
 class OutcomeSink(Sink):
@@ -47,3 +52,9 @@ class OutcomeSink(Sink):
             outcome.most_seen = dict(Counter(outcome.most_seen) | Counter(frame.detections.labels))
         if self._keeps_records:
             outcome.records.append(frame.record())
+
+    def write_event(self, event: Event) -> None:
+        if not event.is_beginning:
+            self._outcome.counts[event.tally] += 1
+        if self._keeps_records:
+            self._outcome.events.append(event)

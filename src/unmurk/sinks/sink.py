@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from types import TracebackType
 from typing import Self
 
+from unmurk.detection.events import Event
 from unmurk.frame import Consumer, Frame, Record
 
 
@@ -15,6 +16,9 @@ class Sink(Consumer):
 
     def write(self, frame: Frame) -> None:
         """Take the next frame."""
+
+    def write_event(self, event: Event) -> None:
+        """Take an event. The sinks that write one source's own files are given none."""
 
     def finish(self) -> None:
         """Complete the output after the last frame. It is not called after an error."""

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class PrepareDetection(Stage):
-    """Sets `detector_input`."""
+    """Sets `detector_input`, unless the frame is still."""
 
     detector: "Detector"
 
     def __call__(self, frame: Frame) -> Frame:
+        if frame.is_still:
+            return frame
         size = frame.original.size
         small = to_uint8(frame.original.rgb(self.detector.input_size(*size)))
         return replace(frame, detector_input=self.detector.prepare(small, size))
@@ -39,10 +41,15 @@ class Detect(Stage):
         found = self.detector.finish(frame.detector_input)
         return replace(frame, detections=found, detector_input=None)
 
-    def run(self, frames: Frames) -> Frames:
+    @property
+    def worker_count(self) -> int:
+        """How many frames are worked on at once."""
         # On a GPU they run as one batch. On a CPU, no core waits for another after every layer.
-        most = scheduler.MAX_AT_ONCE
-        count = most if self.detector.device == "cuda" else min(most, scheduler.usable_cores())
+        most = scheduler.MAX_AT_ONCE if self.overlaps else 1
+        return most if self.detector.device == "cuda" else min(most, scheduler.usable_cores())
+
+    def run(self, frames: Frames) -> Frames:
+        count = self.worker_count
         with closing(frames):
             yield from (
                 scheduler.in_parallel(self, frames, count) if self.overlaps else map(self, frames)

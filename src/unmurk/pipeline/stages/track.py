@@ -2,17 +2,24 @@
 
 from dataclasses import replace
 
-from unmurk.detection.tracking import Tracker
+from unmurk.detection.tracking import LABEL_SECONDS, Tracker
 from unmurk.frame import Frame
 from unmurk.pipeline.stages.stage import Stage
 
+LIVE_LABEL_SECONDS = 0.7  # An alert must not wait long for a better label.
+
 
 class Track(Stage):
-    """Sets the `track_id` of the frame's `detections`."""
+    """Leaves one box on each object in the frame's `detections`, with its `track_id` and label."""
 
-    def __init__(self, frame_rate: float) -> None:
-        self._tracker = Tracker(frame_rate)
+    def __init__(self, frame_rate: float, *, is_live: bool) -> None:
+        label_seconds = LIVE_LABEL_SECONDS if is_live else LABEL_SECONDS
+        self.tracker = Tracker(frame_rate, label_seconds=label_seconds)
 
     def __call__(self, frame: Frame) -> Frame:
-        found = frame.detections
-        return frame if found is None else replace(frame, detections=self._tracker(found))
+        if frame.detections is None:
+            return frame
+        if frame.is_still:
+            return replace(frame, detections=self.tracker.repeat(frame.time))
+        found = self.tracker(frame.detections, frame.time, (frame.width, frame.height))
+        return replace(frame, detections=found)
