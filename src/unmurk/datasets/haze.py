@@ -17,7 +17,7 @@ from unmurk.restoration.filters import Map
 # Optical depth, β·depth, of the far ground at densities 0 and 1.
 THINNEST, THICKEST = 0.25, 6.0
 # The nearest point stays visible, however thick the fog.
-MOST_NEAR_DEPTH = 1.5
+MAX_NEAR_DEPTH = 1.5
 DEFAULT_DENSITY = (0.3, 0.9)
 NATURAL_SHARE = 0.75
 LAMP_SHARE = 0.3
@@ -83,7 +83,7 @@ def draw_weather(
     far = THINNEST * xp.exp(rng.uniform(*density, each) * math.log(THICKEST / THINNEST))
     nearness = rng.uniform(0, 1, each)
     near = far * xp.where(natural, 0.02 + 0.7 * nearness**3, 0.25 + 0.6 * nearness)
-    near = MOST_NEAR_DEPTH * xp.tanh(near / MOST_NEAR_DEPTH)
+    near = MAX_NEAR_DEPTH * xp.tanh(near / MAX_NEAR_DEPTH)
     distance = depth.clip(1e-4, 1) ** rng.uniform(0.8, 1.8, each)
     # Outdoors the horizon is many times farther than the middle distance, and the sky is all fog.
     distance = distance + natural * rng.uniform(-1, 4, each).clip(0, 4) * distance**4

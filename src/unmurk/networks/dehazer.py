@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-THUMBNAIL = 256
 CELL = 4  # thumbnail pixels to one side of a cell of the finest map
 CUES = 11
 SLOPE = 0.1
@@ -24,6 +23,7 @@ class Dehazed(NamedTuple):
     restored: Tensor
     transmission: Tensor
     scene: Tensor
+    """The global parameters, under the name that model files give them."""
 
 
 class _ClampThatRecovers(torch.autograd.Function):
@@ -63,9 +63,9 @@ def _summarise(maps: Tensor) -> Tensor:
     return torch.cat([maps.mean((2, 3), keepdim=True), maps.amax((2, 3), keepdim=True)], 1)
 
 
-def _haze_cues(image: Tensor) -> Tensor:
+def _haze_cues(image: Tensor, side: int) -> Tensor:
     """Each cell's mean, darkest and brightest colour, its dark channel and its contrast."""
-    thumbnail = _resize(image, (THUMBNAIL, THUMBNAIL))
+    thumbnail = _resize(image, (side, side))
     mean = functional.avg_pool2d(thumbnail, CELL)
     brightest = functional.max_pool2d(thumbnail, CELL)
     darkest = 1 - functional.max_pool2d(1 - thumbnail, CELL)
@@ -76,7 +76,7 @@ def _haze_cues(image: Tensor) -> Tensor:
 
 
 class Dehazer(nn.Module):
-    """`widths` are the channels of the U-Net's levels, finest first."""
+    """`widths` are the channels of the U-Net's levels, finest first, and `thumbnail` its side."""
 
     task = "dehaze"
     architecture = "dehazer"
@@ -88,14 +88,16 @@ class Dehazer(nn.Module):
         widths: tuple[int, ...] = (16, 32, 48, 64),
         scene_width: int = 24,
         least_transmission: float = 0.15,
+        thumbnail: int = 256,
     ) -> None:
         super().__init__()
         self.settings = {
             "widths": list(widths),
             "scene_width": scene_width,
             "least_transmission": least_transmission,
+            "thumbnail": thumbnail,
         }
-        self.least_transmission = least_transmission
+        self.least_transmission, self.thumbnail = least_transmission, thumbnail
         self.feature_widths = [CUES, *widths]
         self.encoder = nn.ModuleList(
             nn.Sequential(_convolve(inputs, outputs), _convolve(outputs, outputs))
@@ -104,7 +106,7 @@ class Dehazer(nn.Module):
         self.judge = nn.Sequential(
             _convolve(2 * sum(self.feature_widths), 96, 1), nn.Conv2d(96, scene_width, 1)
         )
-        self.smoothing = nn.Identity()  # where video hooks in to steady the scene
+        self.smoothing = nn.Identity()  # Video hooks this to smooth the global parameters.
         self.advise = nn.ModuleList(_head(scene_width, width) for width in widths)
         self.decoder = nn.ModuleList(_convolve(width, width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
@@ -114,7 +116,7 @@ class Dehazer(nn.Module):
 
     def encode(self, image: Tensor) -> list[Tensor]:
         """The cues and each level's features, finest first. PatchNCE compares these."""
-        features = [_haze_cues(image)]
+        features = [_haze_cues(image, self.thumbnail)]
         if self.training:  # Convolution and enlarging are much faster in this layout.
             features[0] = features[0].contiguous(memory_format=torch.channels_last)
         for level, block in enumerate(self.encoder):
@@ -127,13 +129,14 @@ class Dehazer(nn.Module):
         A `stride` gives only every so many rows and columns, which is enough for a loss.
         """
         features = self.encode(image)
-        scene = self.smoothing(self.judge(torch.cat([_summarise(maps) for maps in features], 1)))
-        decoded = self._decode(features[1:], scene)
-        lighting = self.lighting(scene) * 0.25
+        summary = torch.cat([_summarise(maps) for maps in features], 1)
+        parameters = self.smoothing(self.judge(summary))
+        decoded = self._decode(features[1:], parameters)
+        lighting = self.lighting(parameters) * 0.25
         clamp = _ClampThatRecovers.apply if self.training else torch.clamp
 
         guide = self.guide(decoded[0]) * 0.25
-        broad = _resize(self.broad(decoded[-2]), (THUMBNAIL // CELL,) * 2)
+        broad = _resize(self.broad(decoded[-2]), (self.thumbnail // CELL,) * 2)
         offset = guide[:, 3:] + lighting[:, 4:] + 0.8
         muting = clamp(broad[:, 1:] * 0.25, 0.0, 1.0)
         maps = torch.cat([guide[:, :3], offset, broad[:, :1] * 0.1, muting], 1).contiguous()
@@ -154,12 +157,14 @@ class Dehazer(nn.Module):
         radiance = radiance + ((image + 0.02) * brightening - 0.02 - radiance) * muting
         # Haze is brighter than what it hides, so a dim photo would turn dark without a gain.
         restored = radiance * lighting[:, 3:4].exp()
-        return Dehazed(restored if self.training else restored.clamp(0, 1), transmission, scene)
+        return Dehazed(
+            restored if self.training else restored.clamp(0, 1), transmission, parameters
+        )
 
-    def _decode(self, features: list[Tensor], scene: Tensor) -> list[Tensor]:
+    def _decode(self, features: list[Tensor], parameters: Tensor) -> list[Tensor]:
         decoded: list[Tensor] = []
         for level in reversed(range(len(features))):
-            maps = features[level] + self.advise[level](scene)
+            maps = features[level] + self.advise[level](parameters)
             if decoded:
                 coarser = self.narrow[level](decoded[0])
                 maps = maps + functional.interpolate(coarser, scale_factor=2, mode="bilinear")

@@ -14,10 +14,10 @@ from unmurk.errors import UnmurkError
 from unmurk.image.operations import resize
 from unmurk.media.photos import list_photos
 
-_HAZY_WORDS = {"hazy", "haze", "fog", "foggy", "mist", "misty", "smog", "traina"}
+HAZY_WORDS = {"hazy", "haze", "fog", "foggy", "mist", "misty", "smog", "traina"}
 _CLEAR_WORDS = {"clear", "clean", "trainb"}
 _UNPAIRED_ADVICE = "for unpaired photos give each folder by itself: --data hazy --data clear"
-_LEAST_LIKENESS = 0.2
+_MIN_LIKENESS = 0.2
 _PAIRS_CHECKED = 5
 
 
@@ -51,7 +51,7 @@ def _photos_in(folder: Path) -> list[Path]:
 
 def _is_named_hazy(folder: Path) -> bool:
     words = set(re.findall("[a-z]+", folder.absolute().name.casefold()))
-    is_hazy, is_clear = bool(words & _HAZY_WORDS), bool(words & _CLEAR_WORDS)
+    is_hazy, is_clear = bool(words & HAZY_WORDS), bool(words & _CLEAR_WORDS)
     if is_hazy == is_clear or words & {"no", "non", "free"}:
         raise UnmurkError(
             f"{folder}: holds no pairs, and its name does not say whether its photos are hazy or "
@@ -66,7 +66,7 @@ def _true_pairs(folder: Path) -> list[Pair]:
     try:
         pairs = find_pairs(folder)
         checked = pairs[:: max(1, len(pairs) // _PAIRS_CHECKED)]
-        if checked and median(map(_likeness, checked)) < _LEAST_LIKENESS:
+        if checked and median(map(_likeness, checked)) < _MIN_LIKENESS:
             raise UnmurkError(f"{folder}: photos with matching names show different scenes")
     except UnmurkError as error:
         raise UnmurkError(f"{error} ({_UNPAIRED_ADVICE})") from error

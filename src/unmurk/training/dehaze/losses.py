@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 GOOD_LEVEL = 0.47  # the mean of a well-exposed photo
-LEAST_PRIOR_TRANSMISSION = 0.3
+MIN_PRIOR_TRANSMISSION = 0.3
 _STAIN_COST = 50  # a colour change of 0.02 counts like doubling the ripples
 
 
@@ -98,7 +98,7 @@ def _dehaze_cautiously(hazy: Tensor) -> Tensor:
     darkest = -functional.max_pool2d(functional.max_pool2d(-grey, cell), 3, 1, 1)
     for _ in range(2):
         darkest = functional.avg_pool2d(darkest, 3, 1, 1, count_include_pad=False)
-    transmission = (1 - 0.8 * darkest / airlight).clamp(LEAST_PRIOR_TRANSMISSION, 1)
+    transmission = (1 - 0.8 * darkest / airlight).clamp(MIN_PRIOR_TRANSMISSION, 1)
     transmission = functional.interpolate(transmission, hazy.shape[2:], mode="bilinear")
     cleared = grey - (airlight - grey).relu() * (1 / transmission - 1)
     cleared = torch.maximum(cleared, 0.2 * grey)

@@ -9,7 +9,7 @@ from unmurk.datasets.jpeg import compress
 from unmurk.training.random_generator import TorchGenerator
 
 # What lies behind thicker fog than this is lost in noise, so the target keeps the rest of the fog.
-LEAST_RECOVERED = 0.25
+MIN_RECOVERED = 0.25
 # The share, in stops, of a day's dimness that the target keeps.
 MOOD = 0.5
 NATURAL_SHARE = 0.62
@@ -68,7 +68,7 @@ def _cleared(clear: Tensor, weather: Weather) -> Tensor:
     # Under thick fog the cast is the fog's, and would only deepen as the scene darkens.
     thickness = 1 - weather.transmission.mean((2, 3), keepdim=True)
     left = weather._replace(
-        transmission=(weather.transmission / LEAST_RECOVERED).clamp(max=1),
+        transmission=(weather.transmission / MIN_RECOVERED).clamp(max=1),
         light=weather.light * dimness ** (MOOD - 1),
     )
     cleared: Tensor = left.cover(clear * (dimness / weather.light) ** thickness.square())

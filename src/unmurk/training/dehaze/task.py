@@ -33,7 +33,7 @@ from unmurk.training.losses import SsimLoss
 from unmurk.training.paired_validation import SAMPLES, restore_with, validate_pairs
 from unmurk.training.task import Objective, Task
 
-MOST_VALIDATION_PHOTOS = 24
+MAX_VALIDATION_PHOTOS = 24
 VALIDATION_SIDE = 512
 
 log = logging.getLogger("unmurk")
@@ -63,7 +63,8 @@ class DehazeTask(Task[DehazeRecipe]):
         }
         self._hazy_samples = [_read_small(path) for path in _spread(hazy, SAMPLES)]
 
-        self._clear = self._bank_of(clear, self._with_depth)
+        read_clear = self._with_depth if recipe.learns_from_pairs else self._read_square
+        self._clear = self._bank_of(clear, read_clear)
         self._pairs = self._bank_of(pairs if recipe.learns_from_pairs else [], self._stack_pair)
         self._hazy = self._bank_of(hazy if recipe.learns_unpaired else [], self._read_square)
         self.photo_count = max(len(clear), len(hazy), len(pairs))
@@ -168,7 +169,7 @@ class DehazeTask(Task[DehazeRecipe]):
         if len(clear) < 2:
             raise UnmurkError(f"{clear[0]}: the only clear photo; validation needs another")
         wanted = max(1, round(len(clear) * self.recipe.validation_share))
-        held = _spread(clear, min(wanted, MOST_VALIDATION_PHOTOS, len(clear) - 1))
+        held = _spread(clear, min(wanted, MAX_VALIDATION_PHOTOS, len(clear) - 1))
         rng = NumpyGenerator(0)
         pairs = [
             (haze_photo(photo, estimate_depth(photo), rng, (0.2, 0.7)), photo)
@@ -210,7 +211,7 @@ def _make_network(recipe: DehazeRecipe) -> nn.Module:
         return network
     if recipe.architecture == "cut":
         return ResnetGenerator(width=recipe.generator_width)
-    return Dehazer()
+    return Dehazer(widths=recipe.widths, thumbnail=recipe.thumbnail)
 
 
 def _spread(items: list[Any], most: int) -> list[Any]:
@@ -224,5 +225,5 @@ def _read_small(path: Path) -> Rgb8:
 def _read_pairs(pairs: list[Pair]) -> list[tuple[Rgb8, Rgb8]]:
     return [
         (shrink(hazy, VALIDATION_SIDE), shrink(clear, VALIDATION_SIDE))
-        for hazy, clear in map(read_pair, _spread(pairs, MOST_VALIDATION_PHOTOS))
+        for hazy, clear in map(read_pair, _spread(pairs, MAX_VALIDATION_PHOTOS))
     ]
