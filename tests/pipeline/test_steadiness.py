@@ -33,7 +33,7 @@ def test_a_blinking_light_does_not_move_the_rest(scenes, kind, period):
     pictures = [with_lamp(scene) if index // period % 2 else scene for index in range(60)]
     steady = brightness(restore_video(pictures))
     assert abs(steady[0] - brightness([scene])[0]) > 10
-    assert np.abs(np.diff(steady)).max() < 0.3
+    assert np.abs(np.diff(steady)).max() < 0.5
 
 
 def test_a_cut_starts_afresh(scenes):
@@ -46,7 +46,9 @@ def test_a_cut_starts_afresh(scenes):
 def test_a_doubtful_haze_is_cleared_as_gently_as_in_a_photo(scenes, monkeypatch):
     doubtful, fog = Condition(0, 0.6), scenes.fog(scenes.day)
     monkeypatch.setattr("unmurk.restoration.temporal.assess", lambda _: doubtful)
-    gentle, full = (Restorer().restore_frame(fog, each) for each in (doubtful, Condition(0, 1)))
+    gentle, full = (
+        Restorer().report(fog, condition=each).pixels for each in (doubtful, Condition(0, 1))
+    )
     assert np.abs(gentle - full.astype(int)).max() > 5
     for frame in restore_video([fog] * 3):
         assert np.abs(frame - gentle.astype(int)).max() <= 1

@@ -17,6 +17,7 @@ from unmurk.models.metadata import read_info, write_model
 from unmurk.networks.lowlight import Lowlight
 from unmurk.networks.storage import load_network, save_network
 from unmurk.restoration import lmcv
+from unmurk.training.paired_validation import restore_with
 
 
 def brighten(photo):
@@ -60,6 +61,46 @@ def test_a_lit_window_keeps_its_detail():
     night[40:100, 70:100] = 230
     result = brighten(night).astype(float)
     assert result[50:90, 80:95].mean() - result[50:90, 45:60].mean() > 3
+
+
+def backlit(photo):
+    """The lower two thirds in deep shadow, under a bright sky."""
+    shot = dark(photo, 4, 0.2)
+    shot[: len(shot) // 3] = (205, 220, 240)
+    return shot
+
+
+def test_a_backlit_subject_is_lifted_and_its_sky_kept():
+    shot = backlit(data.chelsea())
+    result = unmurk.restore(shot)
+    assert str(unmurk.assess(shot)) == "backlit"
+    assert result[110:].mean() > 1.5 * shot[110:].mean()
+    assert -30 < result[:90].mean() - shot[:90].mean() < 10
+
+
+def test_an_edge_gets_no_halo():
+    shot = np.full((256, 384, 3), 30, np.uint8)
+    shot[:, 256:] = 220
+    row = brighten(shot)[128, :, 1].astype(int)
+    assert row[20] > 55
+    assert np.ptp(row[16:252]) <= 8 and np.ptp(row[260:-16]) <= 5
+
+
+@pytest.mark.parametrize("colour", [(255, 140, 20), (255, 20, 30), (40, 90, 255), (150, 255, 60)])
+def test_the_hue_of_a_light_is_kept_at_every_level(colour):
+    glow = np.float32(np.linspace(0.3, 1, 256)[None, :, None] ** 3 * colour / 255).repeat(128, 0)
+    glow[:, :150] *= 0.5
+    before, after = (
+        cv2.cvtColor(each, cv2.COLOR_RGB2HSV)[16:-16, 160:] for each in (glow, brighten(glow))
+    )
+    assert after[..., 2].mean() > before[..., 2].mean()
+    assert abs((after - before + 180)[..., 0] % 360 - 180).mean() < 2
+
+
+def test_a_file_of_the_global_architecture_gives_what_its_network_does():
+    night = dark(data.chelsea()[:96, :128])
+    expected = restore_with(load_network(find_model("lowlight-lol")), night)
+    assert abs(unmurk.restore(night, model="lowlight-lol") - expected.astype(int)).max() <= 2
 
 
 def test_noise_is_removed_not_amplified():

@@ -44,12 +44,14 @@ def foreign(path, body, size="H,W"):
         ((0, 0), ()),
         ((1, 0), ("lowlight",)),
         ((0, 1), ("dehaze",)),
+        ((0, 0, 1), ("lowlight",)),
+        ((0, 1, 1), ("dehaze",)),
         ((1, 1), ("lowlight", "dehaze")),
     ],
 )
 def test_auto_runs_what_the_picture_needs(judged, scores, models):
     judged(*scores)
-    pixels = DARK if scores[0] else HAZY
+    pixels = DARK if "lowlight" in models else HAZY
     report = Restorer().report(pixels)
     assert (report.condition, report.models) == (Condition(*scores), models)
     assert np.array_equal(report.pixels, pixels) == (report.pixels is pixels) == (not models)

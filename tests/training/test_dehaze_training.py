@@ -10,8 +10,6 @@ from skimage import data
 import unmurk
 from unmurk.errors import UnmurkError
 from unmurk.networks.cut import PatchDiscriminator, ResnetGenerator
-from unmurk.restoration.condition import describe, judge
-from unmurk.training.condition.__main__ import main as fit_condition
 from unmurk.training.dehaze.data import sort_folders
 from unmurk.training.dehaze.losses import (
     PatchNCE,
@@ -138,15 +136,3 @@ def test_folders_are_sorted_or_refused(tmp_path, layout, counts):
     else:
         found = sort_folders([tmp_path / "set"])
         assert (len(found.pairs), len(found.hazy), len(found.clear)) == counts
-
-
-def test_the_condition_check_can_be_fitted_again(tmp_path):
-    sets = {"fine": CLEAR, "dark": [photo // 8 for photo in CLEAR], "hazy": HAZY}
-    folders = [[save(tmp_path / name, photos)] for name, photos in sets.items()]
-    fit_condition(*folders, tmp_path / "weights.npy", steps=60)
-    weights = np.load(tmp_path / "weights.npy")
-    verdicts = [
-        (judge(weights, *describe(np.array(Image.fromarray(photos[0]).resize((64, 64))))) > 0)
-        for photos in sets.values()
-    ]
-    assert np.array_equal(verdicts, [[False, False], [True, False], [False, True]])

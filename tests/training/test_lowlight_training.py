@@ -7,12 +7,16 @@ from PIL import Image
 from skimage import data
 
 import unmurk
+from unmurk.datasets.brackets import bracket_pairs, find_brackets
 from unmurk.errors import UnmurkError
 from unmurk.evaluation.fidelity import ssim
+from unmurk.models.catalog import find_model
 from unmurk.networks.lowlight import Lowlight, measure
+from unmurk.networks.storage import load_network
 from unmurk.training import losses
 from unmurk.training.launch import train
 from unmurk.training.lowlight.examples import expose, random_crops
+from unmurk.training.lowlight.noise_examples import in_tones_of
 from unmurk.training.lowlight.recipe import LowlightRecipe
 from unmurk.training.lowlight.task import LowlightTask
 from unmurk.training.paired_validation import restore_with
@@ -120,7 +124,8 @@ def test_built_in_recipes_give_a_gradient_to_every_weight(pairs, recipe):
     settings = read_settings("lowlight", recipe) | {"crop": 32, "batch_size": 4}
     task = task_of([pairs, pairs / "high"], **settings)
     sum(terms_of(task).values()).backward()
-    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in task.parameters())
+    trained = task.parameter_groups()["network"]
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in trained)
 
 
 def test_training_learns_and_leaves_a_model_that_restore_takes(pairs, tmp_path):
@@ -134,6 +139,40 @@ def test_training_learns_and_leaves_a_model_that_restore_takes(pairs, tmp_path):
     model, night = tmp_path / "run/model.onnx", data.coffee()[:37, :50] // 8
     expected = restore_with(task_of([pairs], start_from=str(model)).network.eval(), night)
     assert np.abs(unmurk.restore(night, model=model).astype(int) - expected).max() <= 1
+
+
+def test_brackets_give_their_darker_frames_with_a_well_exposed_reference(tmp_path):
+    photo = data.chelsea()[::4, ::4]
+    (tmp_path / "brackets/cat").mkdir(parents=True)
+    for index, gain in enumerate((0.2, 0.6, 1.05, 2)):
+        frame = (photo * gain).clip(0, 255).astype(np.uint8)
+        Image.fromarray(frame).save(tmp_path / f"brackets/cat/{index}.png")
+    (bracket,) = find_brackets(tmp_path / "brackets")
+    made = bracket_pairs(bracket, 32)
+    assert [frame.mean() / photo.mean() for frame, _ in made] == pytest.approx([0.2, 0.6], abs=0.02)
+    assert all(0.4 < reference.mean() / 255 < 0.6 for _, reference in made)
+    assert find_brackets(tmp_path / "brackets/cat") == []
+    Image.fromarray(photo).save(tmp_path / "brackets/stray.png")
+    with pytest.raises(UnmurkError, match="each bracket needs a subfolder"):
+        find_brackets(tmp_path / "brackets")
+
+
+def test_a_denoisers_target_takes_the_tones_of_its_input():
+    clean = tensor(data.chelsea()[100:164, 100:164])
+    toned = clean * torch.tensor([0.9, 0.6, 0.7]).view(3, 1, 1) + 0.1
+    torch.manual_seed(0)
+    target = in_tones_of(toned + 0.05 * torch.randn(toned.shape), clean)
+    assert (target - toned).abs().mean() < 0.004
+
+
+@pytest.mark.parametrize("model", ["lowlight", "lowlight-lol"])
+def test_a_shipped_model_keeps_its_architecture_and_weights_for_fine_tuning(pairs, model):
+    settings = read_settings("lowlight", "default") | {"crop": 32, "batch_size": 4}
+    task = task_of([pairs], **settings, start_from=model)
+    torch.testing.assert_close(
+        task.network.state_dict(), load_network(find_model(model)).state_dict()
+    )
+    assert sum(terms_of(task).values()).isfinite()
 
 
 def test_unpaired_photos_alone_are_enough(pairs, tmp_path):

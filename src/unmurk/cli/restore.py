@@ -23,7 +23,7 @@ def command(
     sources: Sources,
     output: Output = None,
     mode: Annotated[
-        Literal["auto", "lowlight", "dehaze"],
+        Literal["auto", "lowlight", "dehaze", "both"],
         typer.Option(help="auto does what each picture needs, and leaves a good one as it is."),
     ] = "auto",
     model: Annotated[
@@ -32,6 +32,16 @@ def command(
     strength: Annotated[
         float, typer.Option(metavar="S", min=0, max=1, help="From 0, untouched, to 1, in full.")
     ] = 1.0,
+    exposure: Annotated[
+        float,
+        typer.Option(metavar="STOPS", min=-4, max=4, help="Brighter or darker than the usual."),
+    ] = 0.0,
+    denoise: Annotated[
+        float, typer.Option(metavar="X", min=0, max=2, help="From 0, off, to 2, strong.")
+    ] = 1.0,
+    white_balance: Annotated[
+        bool, typer.Option("--white-balance", help="Remove a colour cast.")
+    ] = False,
     maps: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Also save each photo's transmission and increment."),
@@ -52,11 +62,12 @@ def command(
     device: Device = "auto",
     cluster: Cluster = None,
 ) -> None:
-    """Brighten dark photos and videos, and clear hazy ones.
+    """Brighten dark or backlit photos and videos, and clear hazy ones.
 
     \b
     Examples:
       unmurk restore night.jpg
+      unmurk restore party.jpg --exposure -0.5 --white-balance
       unmurk restore foggy.heic -o clear.jpg --mode dehaze --strength 0.7
       unmurk restore holiday/ dashcam.mp4 -o restored/
       unmurk restore dashcam.mp4 --start 1:02.5 --crop 600,400,200,80 --stack 15 -o plate.png
@@ -79,6 +90,16 @@ def command(
     )
 
     def load(device: Device) -> Models:
-        return Models(Restorer(mode, model, strength, device))
+        return Models(
+            Restorer(
+                mode,
+                model,
+                strength,
+                device,
+                exposure=exposure,
+                denoise=denoise,
+                white_balance=white_balance,
+            )
+        )
 
     run_sources(sources, options, load, device=device, cluster=cluster)

@@ -15,7 +15,9 @@ log = logging.getLogger("unmurk")
 
 
 def command(
-    task: Annotated[Literal["lowlight", "dehaze", "detect"], typer.Argument(help="What to train.")],
+    task: Annotated[
+        Literal["lowlight", "dehaze", "condition", "detect"], typer.Argument(help="What to train.")
+    ],
     data: Annotated[list[Path], typer.Option(help="A data set. Repeat it to train on several.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for this run.")],
     recipe: Annotated[

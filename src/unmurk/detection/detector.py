@@ -146,11 +146,14 @@ def _input_restoration(
     """The function that restores a scaled picture before the network sees it."""
     if mode == "off" or (mode == "auto" and knows_haze):
         return lambda rgb: rgb  # Any restoring hurts a detector that was trained on murk.
-    restore = Restorer(mode, device=device).restore_frame
-    # Dehazing helps a detector that was trained on clear days; brightening does not.
-    return (
-        (lambda rgb: restore(rgb, replace(assess(rgb), darkness=0))) if mode == "auto" else restore
-    )
+    restorer = Restorer(mode, device=device)
+
+    def restore(rgb: Rgb8) -> Rgb8:
+        # Dehazing helps a detector that was trained on clear days; brightening does not.
+        haze = replace(assess(rgb), darkness=0, backlight=0)
+        return restorer.report(rgb, condition=haze).pixels
+
+    return restore
 
 
 def detect(

@@ -31,6 +31,8 @@ class BuiltIn:
 
 
 _NO_TERMS_STATED = "MIT; the training photos state no terms"
+_LOWLIGHT_DATA = "LOL-v1, SICE brackets, darkened COCO and VOC photos"
+_LOWLIGHT_TERMS = "MIT; LOL and SICE state no terms, the other photos keep their Flickr licences"
 
 BUILT_IN = {
     model.name: model
@@ -38,9 +40,9 @@ BUILT_IN = {
         BuiltIn(
             "lowlight",
             "lowlight",
-            "the default for dark photos from any camera",
-            "LOL-v1, darkened COCO and VOC photos",
-            "MIT; LOL states no terms, the other photos keep their Flickr licences",
+            "the default for dark and backlit photos from any camera",
+            _LOWLIGHT_DATA,
+            _LOWLIGHT_TERMS,
         ),
         BuiltIn("lowlight-lol", "lowlight", "lowlight, on LOL alone", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("diie", "lowlight", "the published DIIE network", "LOL-v1", _NO_TERMS_STATED),

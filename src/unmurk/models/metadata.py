@@ -24,6 +24,7 @@ _MAX_SIZE_MULTIPLE = 1024
 
 # Field numbers in onnx.proto.
 _MODEL_GRAPH, _MODEL_METADATA, _ENTRY_KEY, _ENTRY_VALUE = 7, 14, 1, 2
+_GRAPH_WEIGHTS, _TENSOR_NAME, _TENSOR_BYTES = 5, 8, 9
 _VARINT, _LENGTH_DELIMITED = 0, 2
 
 
@@ -68,6 +69,13 @@ def read_info(path: Path) -> ModelInfo | None:
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(path) from error
     return None
+
+
+def read_raw_weights(path: Path) -> dict[str, memoryview]:
+    """The bytes of each weight in a file that unmurk wrote, read without importing onnx."""
+    graph = dict(_fields(memoryview(read_bytes(path))))[_MODEL_GRAPH]
+    tensors = (dict(_fields(body)) for number, body in _fields(graph) if number == _GRAPH_WEIGHTS)
+    return {str(tensor[_TENSOR_NAME], "utf-8"): tensor[_TENSOR_BYTES] for tensor in tensors}
 
 
 def write_model(model: "onnx.ModelProto", info: ModelInfo, path: Path) -> None:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 SLOPE = 0.2  # With three channels, a plain ReLU soon switches a whole layer off.
 INPUT_GAIN = 8.0  # Brings a dark photo's values to the size that layers expect.
-LEAST_INCREMENT = 1e-3
+MIN_INCREMENT = 1e-3
 _PLAIN, _DILATED = ((1, 1),) * 3, ((2, 4), (4, 8), (8, 16))
 
 
@@ -75,7 +75,7 @@ class TransmissionEstimation(nn.Module):
         features = self.skip(pyramid[-1])
         for layer, pooled in zip(self.t_up, reversed(pyramid), strict=True):
             features = layer(torch.cat([features, pooled], 1))
-        return functional.softplus(2 * features - 1) / (2 * INPUT_GAIN) + LEAST_INCREMENT
+        return functional.softplus(2 * features - 1) / (2 * INPUT_GAIN) + MIN_INCREMENT
 
 
 class Correction(nn.Module):

@@ -1,4 +1,4 @@
-"""The default low-light network: measure the scene, divide by a transmission, remove the noise.
+"""The global low-light network: measure the photo, divide by a transmission, remove the noise.
 
 The transmission is a curve of each pixel's own value, chosen once for the whole photo. So the
 brightening makes no halos, and is the same at any resolution.
@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unmurk.networks.denoiser import PyramidDenoiser
+from unmurk.networks.tone_mapper import average
 
 STATISTICS = 18
 NOISE_STATISTICS = 4  # The last of them.
 HIDDEN = 20
-CODE = 4  # How many numbers the scene passes to the denoiser.
+CODE = 4  # The global parameters that go to the denoiser.
 # The meter's outputs: floor (R, G, B), toe, shoulder, grade (saturation, black, restraint), code.
 LEARNT_PARTS = (3, 1, 1, 3, CODE)
-LEAST_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
+MIN_LOG_FLOOR = -4.5  # A gain of 90 already turns three 8-bit levels into mid-grey.
 CEILING_SLOPE = 0.2
 DIM_LEVEL = 0.33  # A root mean square that few well-exposed photos fall below.
 DARK, BRIGHT = 0.72, 0.85  # The brightness range over which the effect fades out.
@@ -29,10 +30,7 @@ class LowlightOutput(NamedTuple):
     transmission: Tensor
     increment: Tensor
     scene: Tensor
-
-
-def _average(planes: Tensor) -> Tensor:
-    return planes.mean((2, 3), keepdim=True)
+    """The global parameters, under the name that model files give them."""
 
 
 def _roughness(image: Tensor, cell: int) -> Tensor:
@@ -41,7 +39,13 @@ def _roughness(image: Tensor, cell: int) -> Tensor:
     checks = green[0] + green[3] - green[1] - green[2]
     speckles = red[0] - red[3] - green[0] + green[3]
     detail = functional.avg_pool2d(torch.cat([checks, speckles], 1).abs(), cell)
-    return _average(torch.log(detail + 5e-4))  # The log lets flat areas count for most.
+    return average(torch.log(detail + 5e-4))  # The log lets flat areas count for most.
+
+
+def measure_noise(image: Tensor) -> Tensor:
+    """Statistics [N,4,1,1] of a photo's noise at full and at half size."""
+    half = functional.avg_pool2d(image, 2)
+    return torch.cat([_roughness(image, 4), _roughness(half, 2)], 1) + 5
 
 
 def measure(image: Tensor) -> Tensor:
@@ -50,20 +54,18 @@ def measure(image: Tensor) -> Tensor:
     small = functional.avg_pool2d(half, 2)
     grey, peak = small.mean(1, keepdim=True), small.amax(1, keepdim=True)
     levels = [
-        _average(peak),
+        average(peak),
         grey.amax((2, 3), keepdim=True),
         functional.avg_pool2d(grey, 2).amin((2, 3), keepdim=True),
-        _average(grey * grey).sqrt(),
-        _average(small),
+        average(grey * grey).sqrt(),
+        average(small),
     ]
     # Means of ever steeper curves: a soft, cumulative histogram on a log scale.
-    shares = [_average(grey / (grey + knee)) for knee in (0.12, 0.03, 0.008, 0.002)]
-    shares += [_average(torch.exp(grey * -steepness)) for steepness in (8, 60)]
-    shares.append(_average(grey / (peak + 0.01)))
-    noise = [_roughness(image, 4) + 5, _roughness(half, 2) + 5]
-    return torch.cat(
-        [torch.log(torch.cat(levels, 1) + 0.002) + 2, torch.cat(shares, 1) * 4 - 2, *noise], 1
-    )
+    shares = [average(grey / (grey + knee)) for knee in (0.12, 0.03, 0.008, 0.002)]
+    shares += [average(torch.exp(grey * -steepness)) for steepness in (8, 60)]
+    shares.append(average(grey / (peak + 0.01)))
+    tones = [torch.log(torch.cat(levels, 1) + 0.002) + 2, torch.cat(shares, 1) * 4 - 2]
+    return torch.cat([*tones, measure_noise(image)], 1)
 
 
 def _brightest(statistics: Tensor) -> Tensor:
@@ -144,7 +146,7 @@ class Lowlight(nn.Module):
             nn.SiLU(),
             head,
         )
-        self.smoothing = nn.Identity()  # Video hooks this to steady the scene.
+        self.smoothing = nn.Identity()  # Video hooks this to smooth the global parameters.
 
     def forward(
         self, image: Tensor, statistics: Tensor | None = None, jitter: Tensor | None = None
@@ -154,8 +156,8 @@ class Lowlight(nn.Module):
         `jitter` is added to what the meter sees of them, to regularise it in training.
         """
         statistics = measure(image) if statistics is None else statistics
-        scene = self.smoothing(self._decide(statistics, jitter))
-        need, greyness, brightest, *learnt = scene.split((1, 1, 1, *LEARNT_PARTS), 1)
+        parameters = self.smoothing(self._decide(statistics, jitter))
+        need, greyness, brightest, *learnt = parameters.split((1, 1, 1, *LEARNT_PARTS), 1)
         floor, toe, shoulder, grade, code = learnt
         colour = 1 - greyness * need
         radiance, increment = _divide(image, torch.exp(floor * need), torch.exp(toe * need))
@@ -164,10 +166,10 @@ class Lowlight(nn.Module):
         # Whatever was learnt, only the brightest thing in the photo may reach white.
         slope = CEILING_SLOPE * need
         restored = torch.minimum(restored, slope * image + (1 - slope * brightest))
-        return LowlightOutput(restored, image + increment, increment, scene)
+        return LowlightOutput(restored, image + increment, increment, parameters)
 
     def _decide(self, statistics: Tensor, jitter: Tensor | None) -> Tensor:
-        """Turn a photo's statistics into the few numbers that steer every pixel."""
+        """Turn a photo's statistics into its global parameters."""
         seen = statistics if jitter is None else statistics + jitter
         floor, toe, shoulder, grade, code = self.meter(seen).split(LEARNT_PARTS, 1)
         if self.settings["steady_exposure"]:
@@ -181,5 +183,5 @@ class Lowlight(nn.Module):
             need = need.clamp_min(1)
         if self.training:
             greyness = greyness * 0
-        parts = [floor.clamp(LEAST_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
+        parts = [floor.clamp(MIN_LOG_FLOOR, 1), 2 * toe.tanh(), shoulder.tanh(), grade.tanh() / 2]
         return torch.cat([need, greyness, _brightest(statistics), *parts, code], 1)

@@ -27,9 +27,11 @@ OPSET = 18
 
 # A file names its architecture, never a module: opening one runs no code but ours.
 ARCHITECTURES: dict[str, str] = {
+    "condition": "unmurk.networks.condition_check:ConditionCheck",
     "cut": "unmurk.networks.cut:ResnetGenerator",
     "dehazer": "unmurk.networks.dehazer:Dehazer",
     "diie": "unmurk.networks.diie:Diie",
+    "local": "unmurk.networks.local_lowlight:LocalLowlight",
     "lowlight": "unmurk.networks.lowlight:Lowlight",
     "repyolo": "unmurk.networks.repyolo:RepYolo",
     "yolov9": "unmurk.networks.yolo:YoloV9",
@@ -86,12 +88,16 @@ def load_network(path: Path) -> nn.Module:
 
 
 def trace(
-    network: nn.Module, example: torch.Tensor, outputs: Mapping[str, Mapping[int, str]]
+    network: nn.Module,
+    example: torch.Tensor,
+    outputs: Mapping[str, Mapping[int, str]],
+    inputs: Mapping[str, Mapping[int, str]] | None = None,
 ) -> onnx.ModelProto:
-    """The graph of `network`, from `image` to `outputs` (each name with its free axes).
+    """The graph of `network`, from its one input to `outputs` (each name with its free axes).
 
-    Batch, height and width are free. Weights keep their `state_dict` names.
+    The input is by default `image`, of any size. Weights keep their `state_dict` names.
     """
+    inputs = inputs or {"image": {0: "batch", 2: "height", 3: "width"}}
     stream = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor takes seconds and renames weights.
@@ -102,9 +108,9 @@ def trace(
             stream,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
-            input_names=["image"],
+            input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_axes={"image": {0: "batch", 2: "height", 3: "width"}, **outputs},
+            dynamic_axes={**inputs, **outputs},
             do_constant_folding=False,
             keep_initializers_as_inputs=True,  # Or weights that happen to be equal are merged.
         )

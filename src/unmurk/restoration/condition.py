@@ -1,26 +1,44 @@
-"""Decide from a thumbnail whether a photo is dark, hazy, both or fine.
+"""Decide from a thumbnail whether a photo is dark, backlit, hazy, both dark and hazy, or fine.
 
-A small network, in plain NumPy, reads the levels, colour and contrast of a grid of cells.
-`unmurk.training.condition` fits its weights.
+A small network reads the levels, colour and contrast of a grid of cells. It runs in plain NumPy,
+so that a fine photo never waits for the compiler. `unmurk train condition` fits its weights.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unmurk.concurrency.shutdown import delays_exit
+from unmurk.image.conversion import to_rgb
+from unmurk.image.formats import Picture, Yuv
+from unmurk.image.pixels import Pixels, Rgb8
 from unmurk.media.images import ImageLike, to_pixels, to_rgb8
+from unmurk.models.catalog import WEIGHTS_FOLDER
+from unmurk.models.metadata import read_raw_weights
 
-WEIGHTS = Path(__file__).parent.parent / "weights" / "condition.npy"
+Array: TypeAlias = Any  # A NumPy array, or in training a tensor: PyTorch is not imported here.
+
+WEIGHTS = WEIGHTS_FOLDER / "condition.onnx"
 THRESHOLD = 0.5
 CERTAIN = 0.97
 SIDE, CELL = 64, 8
 _RANKS = (np.array([0.1, 0.5, 2, 5, 15, 30, 50, 70, 85, 95, 98, 99.7]) / 100 * SIDE**2).astype(int)
 CELL_CUES, PHOTO_CUES = 14, 2 * len(_RANKS)
+CUES = PHOTO_CUES + CELL_CUES * (SIDE // CELL) ** 2
+_WIDTH = 64
+LAYERS = {
+    "cell": (CELL_CUES, _WIDTH),
+    "context": (PHOTO_CUES, _WIDTH),
+    "mix": (_WIDTH, _WIDTH),
+    "pooled": (_WIDTH, _WIDTH),
+    "whole": (PHOTO_CUES, _WIDTH),
+    "verdict": (_WIDTH, 3),
+}
+"""The inputs and outputs of each linear layer."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,8 @@ class Condition:
 
     darkness: float
     haziness: float
+    backlight: float = 0.0
+    """That much of it lies in deep shadow, whether or not the rest is bright."""
 
     @property
     def dark(self) -> bool:
@@ -39,31 +59,55 @@ class Condition:
         return self.haziness >= THRESHOLD
 
     @property
+    def backlit(self) -> bool:
+        return self.backlight >= THRESHOLD and not (self.dark or self.hazy)
+
+    @property
+    def brightening_share(self) -> float:
+        """How much of the brightening to apply. Doubtful backlight gets less."""
+        return 1 if self.dark else _share(self.backlight)
+
+    @property
     def dehazing_share(self) -> float:
-        """How much of the dehazing to apply. A doubtful case, maybe a good photo, gets less."""
-        return min(1, max(0, (self.haziness - THRESHOLD) / (CERTAIN - THRESHOLD)))
+        """How much of the dehazing to apply. Doubtful haze gets less."""
+        return _share(self.haziness)
 
     def __str__(self) -> str:
+        if self.backlit:
+            return "backlit"
         return ("fine", "dark", "hazy", "both")[self.dark + 2 * self.hazy]
 
 
+def _share(score: float) -> float:
+    return min(1, max(0, (score - THRESHOLD) / (CERTAIN - THRESHOLD)))
+
+
+@delays_exit()
 def assess(image: ImageLike) -> Condition:
     """Judge a picture. For an array, the time does not depend on its size."""
     is_array = isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.size
     pixels = to_rgb8(sample(np.asarray(image) if is_array else to_pixels(image)))
-    logits = judge(_shipped_weights(), *describe(pixels))
-    darkness, haziness = (0.5 + 0.5 * np.tanh(logits / 2)).tolist()
-    return Condition(darkness, haziness)
+    logits = judge(_shipped_weights(), describe(pixels)[None])[0]
+    return Condition(*(0.5 + 0.5 * np.tanh(logits / 2)).tolist())
 
 
-def sample(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def sample(rgb: Pixels) -> Pixels:
     """SIDE × SIDE evenly spread pixels. Unlike averages, they look alike at any resolution."""
     rows, columns = (np.arange(1, 2 * SIDE, 2) * side // (2 * SIDE) for side in rgb.shape[:2])
     return np.asarray(rgb[rows[:, None], columns])
 
 
-def describe(pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """A sample's cues: [cells, CELL_CUES] for a grid of cells, and [PHOTO_CUES] for the whole."""
+def sample_of(picture: Picture) -> Rgb8:
+    """The `sample` of a picture in any format, as 8-bit RGB."""
+    if not isinstance(picture, Yuv):
+        return to_rgb8(sample(picture))
+    luma, u, v = map(sample, picture.planes)
+    cells = Yuv([luma.repeat(2, 0).repeat(2, 1), u, v], picture.colour_matrix)
+    return to_rgb(cells)[::2, ::2]
+
+
+def describe(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """A sample's cues [CUES]: first those of the whole, then those of each cell of a grid."""
     cells = SIDE // CELL
     grid = pixels.reshape(cells, CELL, cells, CELL, 3).transpose(4, 0, 2, 1, 3)
     planes = grid.astype(np.float32, order="C").reshape(3, cells * cells, CELL * CELL) / 255
@@ -83,22 +127,25 @@ def describe(pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np
     height = np.arange(cells, dtype=np.float32).repeat(cells) / cells
     by_cell = np.vstack([planes.mean(2), levels[:, [0, -1]].T, spreads, height])
     whole = np.sort(np.reshape([darkest, brightest], (2, -1)))[:, _RANKS]
-    return by_cell.T * 4 - 1.5, np.sqrt(whole).ravel() * 4 - 2.5
+    return np.concatenate([np.sqrt(whole) * 4 - 2.5, by_cell.T * 4 - 1.5], axis=None)
 
 
-def judge(weights: Mapping[str, Any], by_cell: Any, whole: Any) -> Any:
-    """Logits of darkness and haziness. It takes NumPy arrays, and batches of tensors to train."""
+def judge(weights: Mapping[str, Array], cues: Array) -> Array:
+    """Logits [N,3] of darkness, haziness and backlight, from cues [N,CUES]."""
 
-    def layer(name: str, values: Any) -> Any:
-        return values @ weights[name][1:] + weights[name][0]
+    def layer(name: str, values: Array) -> Array:
+        return values @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
-    context = layer("context", whole)[..., None, :]
-    cells = layer("mix", (layer("cell", by_cell) + context).clip(0)).clip(0)
-    hidden = (layer("pooled", cells.mean(-2)) + layer("whole", whole)).clip(0)
+    whole = cues[:, :PHOTO_CUES]
+    by_cell = cues[:, PHOTO_CUES:].reshape(-1, (SIDE // CELL) ** 2, CELL_CUES)
+    cells = layer("mix", (layer("cell", by_cell) + layer("context", whole)[:, None]).clip(0))
+    hidden = (layer("pooled", cells.clip(0).mean(1)) + layer("whole", whole)).clip(0)
     return layer("verdict", hidden)
 
 
 @cache
 def _shipped_weights() -> dict[str, NDArray[np.float32]]:
-    record = np.load(WEIGHTS)
-    return {name: record[name] for name in record.dtype.names}
+    weights = {name: np.frombuffer(raw, "<f4") for name, raw in read_raw_weights(WEIGHTS).items()}
+    for name, (inputs, outputs) in LAYERS.items():
+        weights[f"{name}.weight"] = weights[f"{name}.weight"].reshape(outputs, inputs)
+    return weights

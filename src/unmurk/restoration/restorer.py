@@ -4,36 +4,65 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, get_args, overload
+from typing import Generic, Literal, NamedTuple, TypedDict, TypeVar, Unpack, get_args, overload
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from unmurk.backends.interface import Smoother
+from unmurk.concurrency.shutdown import delays_exit
 from unmurk.errors import UsageError
-from unmurk.image.formats import Format, Picture, arrays_of, format_of
+from unmurk.image.conversion import to_rgb
+from unmurk.image.formats import Format, Picture, format_of
 from unmurk.image.pixels import Pixels
 from unmurk.media.images import ImageLike, map_colour
 from unmurk.models.devices import Device, device_for_model
 from unmurk.models.loader import ModelChoice, choose_model
-from unmurk.restoration.condition import Condition, assess
+from unmurk.models.metadata import read_info
+from unmurk.restoration import adjusting
+from unmurk.restoration.condition import Condition, assess, sample_of
 from unmurk.restoration.models import load_model
 
-Mode = Literal["auto", "lowlight", "dehaze"]
+Mode = Literal["auto", "lowlight", "dehaze", "both"]
 ModelLike = str | os.PathLike[str]
-Steer = Callable[[str, Pixels], Pixels]
-"""Given a task and the scene [K] that its network decided on, returns the scene to use."""
+StepSmoother = Callable[[str, NDArray[np.float32]], NDArray[np.float32]]
+"""Temporal smoothing: takes a step's name and its global parameters, and returns those to apply."""
+PictureT = TypeVar("PictureT", bound=Picture, covariant=True)
 
+MAX_EXPOSURE = 4.0
+MAX_DENOISE = 2.0
 # In the order that they run, since the dehazer knows daylight. Each names its default model too.
 _TASKS = ("lowlight", "dehaze")
-_FINE = Condition(0, 0)
 
 
-class Restoration(NamedTuple):
-    pixels: Pixels
-    """The very array that was given, if nothing was done."""
+class Controls(TypedDict, total=False):
+    """The keyword options of `Restorer`."""
+
+    best: bool
+    exposure: float
+    denoise: float
+    white_balance: bool
+
+
+class Treatment(NamedTuple):
+    """What is done to a picture."""
+
+    brighten: bool
+    dehaze: bool
+    adjust: bool
+    """Whether exposure or white balance is changed, as the caller asked."""
+
+
+class Restoration(NamedTuple, Generic[PictureT]):
+    """A restored picture, and what was done to it."""
+
+    pixels: PictureT
+    """The very picture that was given, if nothing was done."""
     condition: Condition
     """What the picture was judged to be, whatever the mode."""
     models: tuple[str, ...]
-    """The names of those that ran, in order."""
+    """The names of those that ran, in order; then `adjust`, for exposure or white balance."""
     maps: dict[str, Pixels]
 
 
@@ -41,8 +70,10 @@ class Restorer:
     """Brightens dark pictures and clears hazy ones. Any number of threads may call it at once.
 
     `auto` does to each picture what it needs, which may be nothing. Naming a mode, or a `model`
-    (built in, or a file), runs that one on every picture. `strength` blends from untouched at 0
-    to full at 1. Models are loaded on first use, and shared by all restorers.
+    (built in, or a file), runs that on every picture. `strength` blends from untouched at 0 to full
+    at 1. `best` brightens with a far stronger and slower denoiser, and `denoise` runs from off at 0
+    through the usual at 1 to strong at 2. `exposure` adds stops to the result, and `white_balance`
+    removes its colour cast. Models are loaded on first use, and shared by all restorers.
     """
 
     def __init__(
@@ -51,96 +82,170 @@ class Restorer:
         model: ModelLike | None = None,
         strength: float = 1.0,
         device: Device = "cpu",
+        *,
+        best: bool = False,
+        exposure: float = 0.0,
+        denoise: float = 1.0,
+        white_balance: bool = False,
     ) -> None:
         if mode not in get_args(Mode):
             raise UsageError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
-        if not 0 <= strength <= 1:
-            raise UsageError(f"strength must lie in 0..1, not {strength}")
+        _require_range("strength", strength, 0, 1)
+        _require_range("exposure", exposure, -MAX_EXPOSURE, MAX_EXPOSURE)
+        _require_range("denoise", denoise, 0, MAX_DENOISE)
+        self._models = {
+            "lowlight": choose_model("lowlight-best" if best else "lowlight"),
+            "dehaze": choose_model("dehaze"),
+        }
         named = None if model is None else choose_model(model)
         if named:
-            if named.task not in ((None, *_TASKS) if mode == "auto" else (None, mode)):
-                wanted = "restoring" if mode == "auto" else mode
-                raise UsageError(f"{model} is a {named.task} model, not one for {wanted}")
-            mode = "dehaze" if "dehaze" in (mode, named.task) else "lowlight"
+            task = _task_of(named, mode)
+            mode = task if mode == "auto" else mode
+            self._models[task] = named
+            if best and task == "lowlight":
+                raise UsageError(f"best is a low-light model of its own; leave out it or {model}")
+            if denoise != 1 and task == "lowlight" and not _takes_denoise(named):
+                raise UsageError(f"{model} has no denoise control, as `lowlight` has")
         self.mode: Mode = mode
-        self.strength = strength
+        self.strength, self.exposure, self.denoise = strength, exposure, denoise
+        self.best, self.white_balance = best, white_balance
         self.device = device_for_model(device, named.path if named else None)
-        self._named = named
 
     @overload
     def __call__(self, image: Pixels | str | os.PathLike[str]) -> Pixels: ...
     @overload
     def __call__(self, image: Image.Image) -> Image.Image: ...
+    @delays_exit()
     def __call__(self, image: ImageLike) -> Pixels | Image.Image:
         """The restored picture, of the kind, shape and dtype given. A path gives an array."""
-        return map_colour(image, self.restore_frame)
+        return map_colour(image, lambda pixels: self.report(pixels).pixels)
 
-    def restore_frame(self, pixels: Pixels, condition: Condition | None = None) -> Pixels:
-        """Restore [H,W,3] in uint8, uint16 or float32. It is returned itself if it needs nothing.
+    @overload
+    def report(
+        self, pixels: Pixels, maps: Sequence[str] = ..., *, condition: Condition | None = ...
+    ) -> Restoration[Pixels]: ...
+    @overload
+    def report(
+        self,
+        pixels: Picture,
+        maps: Sequence[str] = ...,
+        *,
+        condition: Condition | None = ...,
+        result: Format | None = ...,
+        smooth: StepSmoother | None = ...,
+    ) -> Restoration[Picture]: ...
+    @delays_exit()
+    def report(
+        self,
+        pixels: Picture,
+        maps: Sequence[str] = (),
+        *,
+        condition: Condition | None = None,
+        result: Format | None = None,
+        smooth: StepSmoother | None = None,
+    ) -> Restoration[Picture]:
+        """Restore a photo or a frame, in RGB [H,W,3] or YUV, and say what was done.
 
-        A given `condition` saves judging the picture.
+        It comes in the format `result`, or else in its own, unless it needs nothing. A given
+        `condition` saves judging it. `maps` names RGB pictures to draw as well: transmission,
+        increment. Each comes from the first model that ran and has it, if there is one.
         """
-        condition = condition or (assess(pixels) if self.mode == "auto" else _FINE)
-        restored: Pixels = self.treat(pixels, condition, format_of(pixels))
-        return restored
-
-    def treat(
-        self, picture: Picture, condition: Condition, result: Format, steer: Steer | None = None
-    ) -> Any:
-        """A new picture in the format `result`, or else `picture` itself, if it needs nothing."""
-        for task, choice in self._steps(condition).items():
-            steer_scene = functools.partial(steer, task) if steer else None
-            strength = self._strength(task, condition)
-            model = load_model(choice, (format_of(picture), result))
-            picture = model.restore(picture, strength, steer_scene, result)
-        return picture
-
-    def report(self, pixels: Pixels, maps: Sequence[str] = ()) -> Restoration:
-        """Like `restore_frame`, and also says what was done.
-
-        `maps` names pictures to draw as well, in the dtype of `pixels`: transmission, increment.
-        Each comes from the first model that ran and has it, and is left out if there is none.
-        """
-        condition, own = assess(pixels), format_of(pixels)
-        steps = self._steps(condition)
+        own = format_of(pixels)
+        result = result or own
+        condition = condition or assess(sample_of(pixels))
+        treatment = self.treatment(condition)
+        steps = self._steps(treatment)
+        # Haze is brighter than what it hides, so clearing it would darken a dim foreground.
+        exposes_anew = treatment.dehaze and self.mode != "dehaze"
         drawn: dict[str, Pixels] = {}
+        picture = hazy = pixels
         for task, choice in steps.items():
-            model = load_model(choice, (own, own))
-            for name in maps:
-                if name not in drawn and (found := model.draw(pixels, name)) is not None:
+            model = load_model(choice, (format_of(picture), result))
+            for name in (name for name in maps if name not in drawn):
+                if (found := model.draw(to_rgb(picture, own.dtype), name)) is not None:
                     drawn[name] = found
-            (pixels,) = arrays_of(model.restore(pixels, self._strength(task, condition), None, own))
-        return Restoration(pixels, condition, tuple(step.name for step in steps.values()), drawn)
+            hazy, strength = picture, self.strength * self._share(task, condition)
+            if task == "lowlight" and treatment.dehaze:
+                share = np.array([adjusting.share_beside_lamps(sample_of(picture))], np.float32)
+                held_back = 1 - (smooth("lamps", share) if smooth else share).item()
+                strength *= 1 - held_back * self._share("dehaze", condition)
+            picture = model.restore(picture, strength, self._smoother(task, smooth), result)
+        if exposes_anew or treatment.adjust:
+            picture = self._adjust(picture, hazy if exposes_anew else None, result, smooth)
+        names = (*(step.name for step in steps.values()), *["adjust"] * treatment.adjust)
+        return Restoration(picture, condition, names, drawn)
 
-    def treatment(self, condition: Condition) -> tuple[bool, bool]:
-        """Whether a picture in this condition is brightened, and whether it is dehazed."""
+    def treatment(self, condition: Condition) -> Treatment:
+        """What is done to a picture in this condition."""
         if not self.strength:
-            return False, False
+            return Treatment(False, False, False)
+        adjust = bool(self.exposure or self.white_balance)
         if self.mode == "auto":
-            return condition.dark, condition.hazy
-        return self.mode == "lowlight", self.mode == "dehaze"
+            return Treatment(condition.dark or condition.backlit, condition.hazy, adjust)
+        return Treatment(self.mode != "dehaze", self.mode != "lowlight", adjust)
 
     def load(self) -> None:
         """Load now every model that may be needed, so that no 8-bit picture waits for one."""
         for condition in (Condition(1, 0), Condition(0, 1), Condition(1, 1)):
-            for choice in self._steps(condition).values():
-                load_model(choice)
+            self.report(np.zeros((16, 16, 3), np.uint8), condition=condition)
 
-    def _strength(self, task: str, condition: Condition) -> float:
-        is_judged_hazy = self.mode == "auto" and task == "dehaze"
-        return self.strength * (condition.dehazing_share if is_judged_hazy else 1)
-
-    def _steps(self, condition: Condition) -> dict[str, ModelChoice]:
+    def _steps(self, treatment: Treatment) -> dict[str, ModelChoice]:
         """The model for each task that is due, in order."""
         steps = {
-            task: replace(self._named or choose_model(task), device=self.device)
-            for task, due in zip(_TASKS, self.treatment(condition), strict=True)
-            if due
+            task: replace(self._models[task], device=self.device)
+            for task, is_due in zip(_TASKS, treatment, strict=False)
+            if is_due
         }
         if len(steps) > 1:
             # Fog at night has the lamps' colours. Taking a daylight haze out of it deepens them.
             steps["dehaze"] = replace(steps["dehaze"], device="cpu", keep_colour=True)
         return steps
+
+    def _share(self, task: str, condition: Condition) -> float:
+        """How much of a step to apply: less where `auto` is in doubt."""
+        share = condition.dehazing_share if task == "dehaze" else condition.brightening_share
+        return share if self.mode == "auto" else 1
+
+    def _smoother(self, task: str, smooth: StepSmoother | None) -> Smoother | None:
+        own = functools.partial(smooth, task) if smooth else None
+        if task != "lowlight" or self.denoise == 1:
+            return own
+
+        def with_denoise(parameters: NDArray[np.float32]) -> NDArray[np.float32]:
+            smoothed = own(parameters) if own else parameters
+            return np.concatenate([[self.denoise], smoothed[1:]], dtype=np.float32)
+
+        return with_denoise
+
+    def _adjust(
+        self, picture: Picture, hazy: Picture | None, result: Format, smooth: StepSmoother | None
+    ) -> Picture:
+        """Apply the controls, and give the shadows the brightness that they had in `hazy`."""
+        sample = sample_of(picture)
+        gain, lift = (1, 0) if hazy is None else adjusting.reexposure(sample_of(hazy), sample)
+        gain *= adjusting.gain_for(self.exposure * self.strength)
+        white = adjusting.gains_for_white(sample) if self.white_balance else (1, 1, 1)
+        adjustment = adjusting.Adjustment(gain, lift, *(each**self.strength for each in white))
+        numbers = np.array(adjustment, np.float32)
+        return adjusting.adjust(picture, smooth("adjust", numbers) if smooth else numbers, result)
+
+
+def _require_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise UsageError(f"{name} must lie in {low:g}..{high:g}, not {value}")
+
+
+def _task_of(model: ModelChoice, mode: Mode) -> Literal["lowlight", "dehaze"]:
+    """The step that a named model takes. A file that does not say takes the mode's."""
+    if model.task not in (None, *((mode,) if mode in _TASKS else _TASKS)):
+        wanted = mode if mode in _TASKS else "restoring"
+        raise UsageError(f"{model.name} is a {model.task} model, not one for {wanted}")
+    return "dehaze" if "dehaze" in (mode, model.task) else "lowlight"
+
+
+def _takes_denoise(model: ModelChoice) -> bool:
+    info = read_info(model.path) if model.path else None
+    return bool(info and info.architecture == "local")
 
 
 @overload
@@ -150,6 +255,7 @@ def restore(
     model: ModelLike | None = ...,
     strength: float = ...,
     device: Device = ...,
+    **controls: Unpack[Controls],
 ) -> Pixels: ...
 @overload
 def restore(
@@ -158,6 +264,7 @@ def restore(
     model: ModelLike | None = ...,
     strength: float = ...,
     device: Device = ...,
+    **controls: Unpack[Controls],
 ) -> Image.Image: ...
 def restore(
     image: ImageLike,
@@ -165,11 +272,13 @@ def restore(
     model: ModelLike | None = None,
     strength: float = 1.0,
     device: Device = "cpu",
+    **controls: Unpack[Controls],
 ) -> Pixels | Image.Image:
-    """Brighten a dark picture, clear a hazy one, and leave a good one as it is.
+    """Brighten a dark or backlit picture, clear a hazy one, and leave a good one as it is.
 
     `image` is an array ([H,W] or [H,W,C]; grey, RGB or either with alpha; uint8, uint16 or float
     in 0..1), a PIL image or a path. The result has its kind, shape and dtype, and a path gives an
-    array. The options are those of `Restorer`. Models stay loaded between calls.
+    array. The options are those of `Restorer`, including `best`, `exposure`, `denoise` and
+    `white_balance`. Models stay loaded between calls.
     """
-    return Restorer(mode, model, strength, device)(image)
+    return Restorer(mode, model, strength, device, **controls)(image)

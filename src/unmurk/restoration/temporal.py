@@ -1,28 +1,26 @@
 """Restoring video without flicker.
 
 A network decides exposure and airlight from the whole frame, so a blinking light would move them
-all over the picture. Here those decisions follow the new frame only as fast as *most* of the
-picture changes: hardly at all in a still scene, within a second when the camera or the lighting
+all over the picture. Here those global parameters follow the new frame only as fast as *most* of
+the picture changes: hardly at all in a still scene, within a second when the camera or the lighting
 moves, and at once at a cut.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from functools import partial
-from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from unmurk.image.conversion import convert
 from unmurk.image.formats import Format, Picture, arrays_of, format_of, with_arrays
 from unmurk.image.pixels import Pixels, full_scale
 from unmurk.restoration.condition import THRESHOLD, Condition, assess
-from unmurk.restoration.restorer import Restorer
+from unmurk.restoration.restorer import Restorer, Treatment
 from unmurk.restoration.temporal_denoising import TemporalDenoiser
-
-Treatment = tuple[bool, bool]
-"""Whether to brighten, and whether to dehaze."""
 
 _STILL_SECONDS = 15.0  # Time constants of the decisions, in a still scene and in a changing one.
 _CHANGING_SECONDS = 0.4
@@ -42,11 +40,11 @@ class Guidance:
     """How far the decisions move towards this frame's own: 0 not at all, 1 all the way."""
     is_cut: bool
     seconds: float
-    """Since the frame before."""
+    """The time since the frame before."""
 
 
 class SceneWatcher:
-    """Give it the frames of one video in order. A small copy of each will do."""
+    """Judges the frames of one video in order, and finds its cuts. Small copies will do."""
 
     def __init__(self) -> None:
         self._previous: Pixels | None = None
@@ -59,10 +57,10 @@ class SceneWatcher:
         self._previous = layout
         if is_cut or time >= self._judged_at + _JUDGING_SECONDS:
             self._seen, self._judged_at = assess(pixels), time
-        scores = np.array([self._seen.darkness, self._seen.haziness])
+        scores = np.array(astuple(self._seen))
         if is_cut:
             self._settled, self._scores, self._usual_step = layout, scores, 0.0
-            self._needs, self._doubt = scores >= THRESHOLD, np.zeros(2)
+            self._needs, self._doubt = scores >= THRESHOLD, np.zeros_like(scores)
             return Guidance(self._seen, 1.0, is_cut, seconds)
 
         # The median is blind to whatever covers less than half of the picture.
@@ -77,7 +75,7 @@ class SceneWatcher:
         disagrees = (self._scores >= THRESHOLD + margin) != self._needs
         self._doubt = np.where(disagrees, self._doubt + seconds, 0)
         self._needs = self._needs ^ (self._doubt >= _SWITCH_SECONDS)
-        held = _held_to(self._needs.tolist(), Condition(*self._scores.tolist()))
+        held = _held_to(self._needs.tolist(), self._scores.tolist())
         return Guidance(held, follow, is_cut, seconds)
 
     def _is_cut(self, layout: Pixels, previous: Pixels) -> bool:
@@ -91,14 +89,14 @@ class SceneWatcher:
         return step > 0.3 or bool(likeness < 0.5)
 
 
-def _held_to(needs: Treatment, condition: Condition) -> Condition:
-    """The nearest condition with these verdicts, so that a doubtful haze stays a gentle one."""
+def _held_to(verdicts: Sequence[bool], scores: Sequence[float]) -> Condition:
+    """The nearest condition with these verdicts, so that a doubtful case is treated gently."""
     just_below = math.nextafter(THRESHOLD, 0)
-    darkness, haziness = (
-        max(score, THRESHOLD) if is_needed else min(score, just_below)
-        for score, is_needed in zip((condition.darkness, condition.haziness), needs, strict=True)
+    held = (
+        max(score, THRESHOLD) if verdict else min(score, just_below)
+        for score, verdict in zip(scores, verdicts, strict=True)
     )
-    return Condition(darkness, haziness)
+    return Condition(*held)
 
 
 def _layout(pixels: Pixels) -> Pixels:
@@ -115,25 +113,30 @@ class VideoRestorer:
     def __init__(self, restorer: Restorer) -> None:
         self._restorer = restorer
         self._denoise = TemporalDenoiser()
-        self._scenes: dict[tuple[Treatment, str], Pixels] = {}
+        self._parameters: dict[tuple[Treatment, str], NDArray[np.float32]] = {}
         self._shares: dict[Treatment, float] = {}
+        self._conditions: dict[Treatment, Condition] = {}  # The latest that called for each.
 
-    def __call__(self, picture: Picture, guidance: Guidance, result: Format | None = None) -> Any:
+    def __call__(
+        self, picture: Picture, guidance: Guidance, result: Format | None = None
+    ) -> Picture | None:
         """The restored frame, in the format `result` or else its own; None if it needs nothing."""
-        result = result or format_of(picture)
+        restorer, result = self._restorer, result or format_of(picture)
         shares = self._fade(guidance)
-        dark_share = sum(share for (is_dark, _), share in shares.items() if is_dark)
-        if guidance.is_cut or not dark_share:
+        dark_share = sum(share for treatment, share in shares.items() if treatment.brighten)
+        averaging = dark_share * restorer.strength * min(restorer.denoise, 1)
+        if guidance.is_cut or not averaging:
             self._denoise.reset()
-        if shares == {(False, False): 1}:
+        if not any(map(any, shares)):
             return None
-        if dark_share:
-            picture = self._denoise(picture, dark_share * self._restorer.strength)
+        if averaging:
+            picture = self._denoise(picture, averaging)
         blended, total = picture, 0.0
-        for needs, share in shares.items():
-            steer = partial(self._steady, needs, guidance.follow)
-            condition = _held_to(needs, guidance.condition)
-            restored = convert(self._restorer.treat(picture, condition, result, steer), result)
+        for treatment, share in shares.items():
+            smooth = partial(self._smooth, treatment, guidance.follow)
+            condition = self._conditions[treatment]
+            report = restorer.report(picture, condition=condition, result=result, smooth=smooth)
+            restored = convert(report.pixels, result)
             blended = _mixed(blended, restored, share / (total + share)) if total else restored
             total += share
         return blended
@@ -141,18 +144,22 @@ class VideoRestorer:
     def _fade(self, guidance: Guidance) -> dict[Treatment, float]:
         """How much of the frame each treatment makes up, as one gives way to the next."""
         wanted = self._restorer.treatment(guidance.condition)
+        self._conditions[wanted] = guidance.condition
         step = 1.0 if guidance.is_cut else guidance.seconds / _FADE_SECONDS
-        fading = {n: share - step for n, share in self._shares.items() if n != wanted}
-        self._shares = {needs: share for needs, share in fading.items() if share > 0}
+        fading = {each: share - step for each, share in self._shares.items() if each != wanted}
+        self._shares = {each: share for each, share in fading.items() if share > 0}
         self._shares[wanted] = 1 - sum(self._shares.values())
-        self._scenes = {key: scene for key, scene in self._scenes.items() if key[0] in self._shares}
+        self._parameters = {k: v for k, v in self._parameters.items() if k[0] in self._shares}
         return self._shares
 
-    def _steady(self, needs: Treatment, follow: float, name: str, scene: Pixels) -> Pixels:
-        earlier = self._scenes.get((needs, name), scene)
-        steady: Pixels = earlier + np.float32(follow) * (scene - earlier)
-        self._scenes[needs, name] = steady
-        return steady
+    def _smooth(
+        self, treatment: Treatment, follow: float, step: str, parameters: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """Move a step's global parameters part of the way towards those of this frame."""
+        earlier = self._parameters.get((treatment, step), parameters)
+        smoothed = earlier + np.float32(follow) * (parameters - earlier)
+        self._parameters[treatment, step] = smoothed
+        return smoothed
 
 
 def _mixed(first: Picture, second: Picture, weight: float) -> Picture:

@@ -26,10 +26,10 @@ from unmurk.image.formats import Picture, arrays_of, format_of, with_arrays
 from unmurk.image.pixels import Pixels, full_scale
 
 BLOCK = 8
-_MOST_KEPT = 0.8  # Leaves a third of the noise.
+_MAX_KEPT = 0.8  # Leaves a third of the noise.
 _LEVEL = 1 / 255
-_LEAST_NOISE = 0.5 * _LEVEL
-_MOST_NOISE_IN_MOTION = 1.3 * _LEVEL
+_MIN_NOISE = 0.5 * _LEVEL
+_MAX_NOISE_IN_MOTION = 1.3 * _LEVEL
 _PATCH = 64
 
 
@@ -70,13 +70,13 @@ class TemporalDenoiser:
         change, roughness, shift, tint = cv2.split(measures.sum(0))
 
         # Change measures the noise unless the camera moves, and roughness unless there is detail.
-        noise = max(min(_typical(change), 1.6 * _typical(roughness)), _LEAST_NOISE)
+        noise = max(min(_typical(change), 1.6 * _typical(roughness)), _MIN_NOISE)
         # Fine detail that slides across the frame looks just like heavy noise.
-        is_sliding = noise > _MOST_NOISE_IN_MOTION and _is_sliding(self._history[0], arrays[0])
+        is_sliding = noise > _MAX_NOISE_IN_MOTION and _is_sliding(self._history[0], arrays[0])
         self._camera_motion = max(float(is_sliding), 0.85 * self._camera_motion)
-        noise -= self._camera_motion * max(noise - _MOST_NOISE_IN_MOTION, 0)
+        noise -= self._camera_motion * max(noise - _MAX_NOISE_IN_MOTION, 0)
         changes = measures[:, ::4, ::4, 0].mean((1, 2)) + 1e-9
-        noises = [max(noise * share, _LEAST_NOISE) for share in (changes / changes.sum()).tolist()]
+        noises = [max(noise * share, _MIN_NOISE) for share in (changes / changes.sum()).tolist()]
         # A block's mean is far steadier than its pixels, so it gives faint movement away.
         # Codecs leave colour patchy, so that gets more room.
         moved = np.maximum(_unusual(shift, noises[0]), _unusual(tint, 1.4 * noise))
@@ -84,7 +84,7 @@ class TemporalDenoiser:
         # Movement spreads over neighbouring blocks; a lone doubtful block is more likely noise.
         around = cv2.blur(still, (3, 3))
         still = np.minimum(still, around * around * around)
-        self._kept = np.minimum(1 / (2 - self._kept), _MOST_KEPT) * still
+        self._kept = np.minimum(1 / (2 - self._kept), _MAX_KEPT) * still
 
         weights = self._kept * strength
         for (now, past, block), own_noise in zip(parts, noises, strict=True):

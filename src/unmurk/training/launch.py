@@ -12,6 +12,7 @@ from unmurk.concurrency.threads import core_count
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.training import parallel
+from unmurk.training.condition.task import ConditionTask
 from unmurk.training.dehaze.task import DehazeTask
 from unmurk.training.detect.task import DetectTask
 from unmurk.training.loop import Loop, Watcher
@@ -23,6 +24,7 @@ from unmurk.training.task import Task
 _TASKS: dict[str, type[Task[Any]]] = {
     "lowlight": LowlightTask,
     "dehaze": DehazeTask,
+    "condition": ConditionTask,
     "detect": DetectTask,
 }
 

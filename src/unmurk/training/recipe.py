@@ -48,16 +48,6 @@ class Recipe:
     def __post_init__(self) -> None:
         """Check what depends on several settings."""
 
-    def require_positive(self, *names: str) -> None:
-        for name in names:
-            if not getattr(self, name) > 0:
-                raise UsageError(f"{name} must be above 0, not {getattr(self, name)}")
-
-    def require_share(self, *names: str) -> None:
-        for name in names:
-            if not 0 <= getattr(self, name) <= 1:
-                raise UsageError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
-
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         return checked(cls, dict(settings))

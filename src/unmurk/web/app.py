@@ -22,7 +22,7 @@ from unmurk.models.devices import Device
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.options import Models, Options
 from unmurk.pipeline.sources import Source
-from unmurk.restoration.restorer import Restorer
+from unmurk.restoration.restorer import Controls, Restorer
 from unmurk.sinks.sink import Report
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
@@ -33,6 +33,7 @@ from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
+_RESTORER_OPTIONS = {"mode", "strength", *Controls.__annotations__}
 _MAX_BYTES_SENT_WHOLE = 1_000_000
 
 
@@ -91,7 +92,7 @@ def create_app(settings: Settings) -> Guard:
         """Brighten a dark photo or clip, or clear a hazy one."""
 
         def load() -> Models:
-            restorer = settings.new_restorer(mode=options.mode, strength=options.strength)
+            restorer = settings.new_restorer(**options.model_dump(include=_RESTORER_OPTIONS))
             chosen = options.model_dump(include={"conf", "iou", "classes"})
             return Models(restorer, settings.new_detector(**chosen) if options.boxes else None)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from unmurk.detection.detector import RestoreMode
-from unmurk.restoration.restorer import Mode
+from unmurk.restoration.restorer import MAX_DENOISE, MAX_EXPOSURE, Mode
 
 
 class _Options(BaseModel, extra="forbid"):
@@ -30,6 +30,11 @@ class _Options(BaseModel, extra="forbid"):
 class RestoreOptions(_Options):
     mode: Mode = Field("auto", description="auto does what the picture needs, if anything.")
     strength: float = Field(1, ge=0, le=1, description="From 0, untouched, to 1, in full.")
+    exposure: float = Field(
+        0, ge=-MAX_EXPOSURE, le=MAX_EXPOSURE, description="Stops above or below the usual result."
+    )
+    denoise: float = Field(1, ge=0, le=MAX_DENOISE, description="From 0, off, to 2, strong.")
+    white_balance: bool = Field(False, description="Remove a colour cast.")
     boxes: bool = Field(False, description="Also draw what the detector finds.")
     strip: bool = Field(False, description="Write no location or other metadata.")
     format: Literal["jpg", "png", "webp", "tif", "avif", "heic", "mp4", "webm"] | None = Field(
@@ -93,7 +98,7 @@ RESTORED: dict[str, Any] = {
     "headers": {
         name: {"description": description, "schema": {"type": "string"}}
         for name, description in {
-            "Unmurk-Condition": "What it was judged to be: dark, hazy, both or fine; or several.",
+            "Unmurk-Condition": "The verdict: dark, backlit, hazy, both or fine; or several.",
             "Unmurk-Found": "With `boxes`: JSON, each label's highest count in one picture.",
             "Unmurk-Warnings": "If there are any: JSON, what was damaged or had to be left out.",
             "Server-Timing": "`work;dur=` the milliseconds from reading it to having written it.",

@@ -25,19 +25,19 @@ class Restore(Stage):
     """Whether codecs work at the same time, and so take half of the stream's cores."""
 
     def __call__(self, frame: Frame) -> Frame:
-        if self.map_names:
-            report = self.restorer.report(frame.original.rgb(), self.map_names)
-            frame = replace(frame, maps=report.maps)
-            return frame.with_colours(report.pixels) if report.models else frame
         assert frame.condition
-        picture = frame.original.upright()
+        picture = frame.original.rgb() if self.map_names else frame.original.upright()
         wanted = self.agreed_format(frame) or Format(format_of(picture).dtype)
         with scheduler.split(2 if self.overlaps else 1):
-            if frame.guidance:
+            if frame.guidance and not self.map_names:
                 restored = self._steadily(picture, frame.guidance, wanted)
-            else:
-                restored = self.restorer.treat(picture, frame.condition, wanted)
-        return frame if restored is None or restored is picture else frame.with_colours(restored)
+                return frame if restored is None else frame.with_colours(restored)
+            condition = None if frame.guidance else frame.condition
+            report = self.restorer.report(
+                picture, self.map_names, condition=condition, result=wanted
+            )
+        frame = replace(frame, maps=report.maps)
+        return frame.with_colours(report.pixels) if report.models else frame
 
     @cached_property
     def _steadily(self) -> "VideoRestorer":

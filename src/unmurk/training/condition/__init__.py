@@ -1,1 +1,1 @@
-"""Fitting the check behind `--mode auto`. Run it with `python -m unmurk.training.condition`."""
+"""Training the check behind `--mode auto`."""

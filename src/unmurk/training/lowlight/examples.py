@@ -20,8 +20,8 @@ from unmurk.training.random_generator import TorchGenerator
 
 MID_GREY = 0.51  # The mean to aim for, before allowing for what is black. Typically 0.45 after.
 LIGHTS_SHARE = 0.015  # Of a photo: with this much of it near white, lights are spared in full.
-HIGHEST_BLACK = 0.08
-HIGHEST_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
+MAX_BLACK = 0.08
+MAX_GAIN = 12.0  # More would put a real night photo's own noise into its reference.
 
 
 def window(pixels: NDArray[Any], shape: tuple[int, int], seed: int) -> NDArray[Any]:
@@ -53,9 +53,11 @@ def load_photo(path: Path, side: int, seed: int) -> dict[str, NDArray[Any]]:
     return {"pixels": window(resize(photo, height, width), (side, side), seed)}
 
 
-def random_crops(bank: PhotoBank, slots: Tensor, shape: tuple[int, int]) -> Tensor:
+def random_crops(
+    bank: PhotoBank, slots: Tensor, shape: tuple[int, int], name: str = "pixels"
+) -> Tensor:
     """A crop [N,C,*shape] in 0..1 of each slot's pixels, flipped at random on both axes."""
-    pixels = bank["pixels"]
+    pixels = bank[name]
     count = len(slots)
 
     def places(length: int, side: int) -> Tensor:
@@ -99,7 +101,7 @@ def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
 
     # A lifted black would come up as grey fog.
     black = 0.8 * functional.avg_pool2d(photos.mean(1, keepdim=True), 8).amin((2, 3), keepdim=True)
-    black = black.clamp_max(HIGHEST_BLACK) * (1.5 - 5 * mean(photos)).clamp(0, 1)
+    black = black.clamp_max(MAX_BLACK) * (1.5 - 5 * mean(photos)).clamp(0, 1)
     photos = ((photos - black) / (1 - black)).clamp_min(0)
     sample = photos[:, :, ::4, ::4]
     grey = sample.mean(1, keepdim=True)
@@ -107,7 +109,7 @@ def expose(photos: Tensor) -> tuple[Tensor, Tensor]:
     gain = torch.ones_like(goal)
     for _ in range(5):
         shortfall = (goal + 1e-4) / (mean(lift(sample, gain)) + 1e-4)
-        gain = (gain * shortfall**1.6).clamp(0.4, HIGHEST_GAIN)
+        gain = (gain * shortfall**1.6).clamp(0.4, MAX_GAIN)
     return lift(photos, gain), gain
 
 

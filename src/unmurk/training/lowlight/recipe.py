@@ -6,28 +6,33 @@ from typing import Literal
 from unmurk.datasets.pairs import HELD_OUT_SHARE
 from unmurk.errors import UsageError
 from unmurk.training.recipe import Recipe
+from unmurk.training.settings import Amount, Count, Share
 
 
 @dataclass(frozen=True, kw_only=True)
 class LowlightRecipe(Recipe):
-    architecture: Literal["lowlight", "diie"] = "lowlight"
+    architecture: Literal["local", "lowlight", "diie"] = "lowlight"
     spares_bright: bool = True  # lowlight: leave well-exposed photos exactly as they are
     correction: bool = True  # diie: false leaves out CM
     separate: bool = False  # diie: TEM learns from J alone, and CM sends it no gradient
     dilated: bool = False  # diie: the skip block sees the whole photo
-    crop: int = 128  # 0: whole pairs
-    pair_share: float = 0.3  # of each batch, when there are both pairs and unpaired photos
-    night_share: float = 0.17  # of the unpaired photos, which are first lit as if by night
-    hold_out: float = HELD_OUT_SHARE  # of the scenes, if there is no validation split
+    crop: Count = 128  # 0: whole pairs
+    pair_share: Share = 0.3  # of each batch, when there are both pairs and unpaired photos
+    night_share: Share = 0.17  # of the unpaired photos, which are first lit as if by night
+    hold_out: Share = HELD_OUT_SHARE  # of the scenes, if there is no validation split
     also_validate: tuple[str, ...] = ()  # more folders of pairs, never trained on
-    statistics_noise: float = 0.35  # lowlight: of their spread; no pair is learnt by heart
+    statistics_noise: Amount = 0.35  # lowlight: of their spread; no pair is learnt by heart
     steady_exposure: bool = False  # lowlight: the tone curve is chosen blind to noise
-    video_share: float = 0  # of the unpaired photos, whose colour is then coded as video's is
-    l1_weight: float = 1
-    rmsle_weight: float = 1
-    ssim_weight: float = 1
-    smoothness_weight: float = 1
-    colour_weight: float = 1
+    video_share: Share = 0  # of the unpaired photos, whose colour is then coded as video's is
+    denoiser: Literal["pyramid", "unet"] = "pyramid"  # local: the small one, or that of `best`
+    tone_batch_size: Count = 20  # local: thumbnails in a step; 0 keeps the tones as they are
+    bracket_share: Share = 0.4  # local: of the thumbnails, when there are exposure brackets
+    lit_weight: Amount = 0.3  # local: against losing contrast in what was well lit already
+    l1_weight: Amount = 1
+    rmsle_weight: Amount = 1
+    ssim_weight: Amount = 1
+    smoothness_weight: Amount = 1
+    colour_weight: Amount = 1
 
     @property
     def loss_weights(self) -> dict[str, float]:
@@ -36,10 +41,9 @@ class LowlightRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_share("pair_share", "night_share", "video_share", "hold_out")
         if self.crop and (self.crop < 16 or self.crop % 8):
             raise UsageError(f"crop must be 0, or a multiple of 8 from 16 up, not {self.crop}")
-        if min(self.loss_weights.values()) < 0 or not any(self.loss_weights.values()):
-            raise UsageError("loss weights cannot be negative, and one must be above 0")
+        if not any(self.loss_weights.values()):
+            raise UsageError("one loss weight must be above 0")
         if self.separate and not self.correction:
             raise UsageError("separate needs correction = true: there is no CM to train")

@@ -1,8 +1,11 @@
 const $ = (id) => document.getElementById(id);
 const options = $("options");
-const CONDITIONS = { dark: "dark", hazy: "hazy", both: "dark and hazy", fine: "fine" };
+const CONDITIONS = {
+  dark: "dark", backlit: "backlit", hazy: "hazy", both: "dark and hazy", fine: "fine",
+};
 const TREATMENTS = {
-  dark: "brightened", hazy: "dehazed", both: "brightened and dehazed", fine: "left as it is",
+  dark: "brightened", backlit: "shadows lifted", hazy: "dehazed", both: "brightened and dehazed",
+  fine: "left as it is",
 };
 const MOST_DRIFT_SECONDS = 0.08;
 
