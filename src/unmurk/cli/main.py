@@ -16,6 +16,7 @@ import typer
 from unmurk.cli.console import messages_to_stderr
 from unmurk.cli.usage_messages import usage_message
 from unmurk.errors import UnmurkError, UsageError
+from unmurk.version import VERSION
 
 # Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
 COMMANDS: tuple[str, ...] = (
@@ -39,9 +40,7 @@ log = logging.getLogger("unmurk")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"unmurk {version('unmurk')}")
+        print(f"unmurk {VERSION}")
         raise typer.Exit
 
 

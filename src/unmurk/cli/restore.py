@@ -55,6 +55,9 @@ def command(
         int | None,
         typer.Option(metavar="N", help="Merge the N frames around --start into one clearer still."),
     ] = None,
+    lossless: Annotated[
+        bool, typer.Option("--lossless", help="Write video without loss, at its own bit depth.")
+    ] = False,
     overwrite: Overwrite = False,
     strip: Strip = False,
     names: Names = None,
@@ -83,6 +86,7 @@ def command(
         output=output,
         maps=maps,
         excerpt=Excerpt.parse(start, end, crop, stack),
+        lossless=lossless,
         overwrite=overwrite,
         strip=strip,
         names=names,

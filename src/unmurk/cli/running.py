@@ -16,12 +16,14 @@ from unmurk.cli.counts import ending_with_counts
 from unmurk.cli.watchdog import exit_if_stuck
 from unmurk.errors import UsageError
 from unmurk.frame import Frame
+from unmurk.media.excerpt import format_time
 from unmurk.models.devices import Device, device_for_work
 from unmurk.pipeline.batch import run_plan
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.options import Models, Options
 from unmurk.pipeline.planning import plan_jobs
 from unmurk.pipeline.stopping import interrupted_once
+from unmurk.sinks.condition_ranges import describe
 from unmurk.sinks.outcome import Outcome
 from unmurk.sinks.sink import Sink
 
@@ -71,7 +73,7 @@ def run_sources(
                 failures += 1
                 log.error("%s", outcome.error)
             elif outcome.frame_count:
-                line = printable(_describe(outcome, detects=models.detector is not None))
+                line = printable(_describe(outcome, options, detects=models.detector is not None))
                 print(line, file=console)
     if kept:
         log.info("outputs that were there already: %d; add --overwrite to replace them", kept)
@@ -97,16 +99,31 @@ def _picture_count(job: Job) -> float:
     return math.inf if job.source.is_stream else 1
 
 
-def _describe(outcome: Outcome, *, detects: bool) -> str:
+def _describe(outcome: Outcome, options: Options, *, detects: bool) -> str:
     parts = [f"{outcome.frame_count} frames"] if outcome.frame_count > 1 else []
     if detects:
         seen = ", ".join(f"{n} {label}" for label, n in Counter(outcome.most_seen).most_common())
         parts.append(f"up to {seen}" if seen and parts else seen or "nothing")
     else:
-        unchanged = "not restored, encoded again" if outcome.is_reencoded else "left as it is"
-        parts += [*outcome.conditions, "restored" if outcome.is_changed else unchanged]
+        parts += [*_conditions(outcome), *_changes(outcome, options)]
     arrow = f" -> {outcome.output}" if outcome.output else ""
     return f"{outcome.source}: {', '.join(parts)}{arrow}"
+
+
+def _conditions(outcome: Outcome) -> list[str]:
+    if outcome.ranges and outcome.frame_count == 1:
+        return [f"the frame at {format_time(outcome.ranges[0].start)}", *outcome.conditions]
+    return [describe(outcome.ranges)] if outcome.ranges else outcome.conditions
+
+
+def _changes(outcome: Outcome, options: Options) -> list[str]:
+    done = {
+        "cropped": options.excerpt.crop,
+        "stacked": (options.excerpt.stack or 0) > 1 and outcome.ranges,
+        "restored": outcome.is_changed,
+        "not restored, encoded again": outcome.is_reencoded and not outcome.is_changed,
+    }
+    return [change for change, is_done in done.items() if is_done] or ["left as it is"]
 
 
 class _Progress(Sink):

@@ -63,7 +63,7 @@ def frame_to_yuv(frame: av.VideoFrame) -> Yuv | None:
     if not is_plain:
         return None
     coding = ColourMatrix(*_WEIGHTS[frame.colorspace], frame.color_range == ColorRange.JPEG)
-    return Yuv(_planes(frame), coding)
+    return Yuv(planes_of(frame), coding)
 
 
 def frame_to_rgb(frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Pixels:
@@ -111,7 +111,7 @@ def to_encoder_frame(picture: Picture, matrix: int) -> av.VideoFrame:
     """The sides must be even."""
     planes = arrays_of(convert(picture, encoder_format(matrix)))
     frame = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], "yuv420p")
-    for target, plane in zip(_planes(frame), planes, strict=True):
+    for target, plane in zip(planes_of(frame), planes, strict=True):
         target[:] = plane
     return frame
 
@@ -121,7 +121,8 @@ def output_matrix(frame: av.VideoFrame) -> int:
     return frame.colorspace if keeps_own else BT709
 
 
-def _planes(frame: av.VideoFrame) -> list[Pixels]:
-    return [
-        np.asarray(plane).reshape(-1, plane.line_size)[:, : plane.width] for plane in frame.planes
-    ]
+def planes_of(frame: av.VideoFrame) -> list[Pixels]:
+    """Views of the planes of a frame that has one for each component."""
+    dtype = np.uint16 if frame.format.components[0].bits > 8 else np.uint8
+    rows = (np.asarray(plane).reshape(-1, plane.line_size).view(dtype) for plane in frame.planes)
+    return [values[:, : plane.width] for values, plane in zip(rows, frame.planes, strict=True)]

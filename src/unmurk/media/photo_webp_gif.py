@@ -64,7 +64,15 @@ def _chunk(kind: bytes, body: bytes) -> bytes:
 
 
 def encode_gif(photo: Photo) -> bytes:
-    return vips.save("gif", *_filmstrip(photo), effort=4, keep_duplicate_frames=True)
+    gif = vips.save("gif", *_filmstrip(photo), effort=4, keep_duplicate_frames=True)
+    if not (text := photo.text.get("Comment", "").encode(errors="replace")):
+        return gif
+    blocks = (text[start : start + 255] for start in range(0, len(text), 255))
+    comment = b"".join([b"\x21\xfe", *(bytes([len(block)]) + block for block in blocks), b"\0"])
+    # It follows the header, any global palette, and any count of loops.
+    place = 13 + (3 * 2 ** (gif[10] % 8 + 1) if gif[10] >= 128 else 0)
+    place += 19 * gif.startswith(b"\x21\xff\x0bNETSCAPE", place)
+    return gif[:place] + comment + gif[place:]
 
 
 def _filmstrip(photo: Photo) -> tuple[Pixels, vips.Fields]:

@@ -92,7 +92,7 @@ def _as_rgba(page: Pixels) -> Pixels:
 
 def _metadata_not_held(photo: Photo, name: str) -> list[str]:
     is_bare = name in ("BMP", "GIF")
-    notes = photo.text.keys() - ({"Comment"} if name == "JPEG" else set())
+    notes = photo.text.keys() - ({"Comment"} if name in ("JPEG", "GIF") else set())
     losses = {
         "EXIF data": is_bare and photo.exif,
         "XMP data": is_bare and photo.xmp,

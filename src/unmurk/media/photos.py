@@ -8,6 +8,7 @@ from pathlib import Path
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.files import whole_file
 from unmurk.image.pixels import Pixels, Rgb8, colour_of, to_uint8
+from unmurk.media.edit_record import EditRecord
 from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX, first_bytes, walk_media
 from unmurk.media.photo_jpeg import strip_jpeg
 from unmurk.media.photo_reading import decode, decode_header
@@ -62,6 +63,7 @@ def write_photo(
     *,
     format: str | None = None,
     strip: bool = False,
+    record: EditRecord | None = None,
 ) -> None:
     """Write a photo or bare pixels, whole or not at all, in `format` or else that of the suffix.
 
@@ -75,6 +77,8 @@ def write_photo(
         photo = without_metadata(photo)
     try:
         fitted = fit_to_format(photo if isinstance(photo, Photo) else Photo([photo]), format)
+        if record:
+            record.add_to_photo(fitted)
         with whole_file(path) as partial:
             partial.write_bytes(encode(fitted))
     except (ValueError, RuntimeError) as error:

@@ -41,45 +41,55 @@ class VideoEncoder:
         self._is_live = reader.is_live or output.format.name == "rtsp"
         self._is_joinable = self._is_live and output.format.name in ("rtsp", "mpegts")
         self._key_frame_due = first.time
-        if output.format.name == "webm":
-            stream = output.add_stream("libvpx-vp9", reader.rate, _VP9_OPTIONS)
+        self.stream = self._add_stream(reader, first)
+        self.stream.time_base = self.stream.codec_context.time_base = self._unit
+        self._configure(reader, first)
+
+    def _add_stream(self, reader: Reader, first: DecodedFrame) -> av.VideoStream:
+        if self._output.format.name == "webm":
+            stream = self._output.add_stream("libvpx-vp9", reader.rate, _VP9_OPTIONS)
         else:
             options = H264_OPTIONS | (_LIVE_H264_OPTIONS if self._is_live else {})
-            stream = output.add_stream("libx264", reader.rate, options)
+            stream = self._output.add_stream("libx264", reader.rate, options)
         assert isinstance(stream, av.VideoStream)
-        self.stream = stream
-        stream.time_base = stream.codec_context.time_base = self._unit
-        self._configure(reader, first)
+        return stream
 
     def _configure(self, reader: Reader, first: DecodedFrame) -> None:
         encoder, picture = self.stream.codec_context, first.picture
         encoder.thread_count = usable_cores() if self._is_live else codec_threads()
         encoder.thread_type = "SLICE" if self._is_live else "FRAME"
+        self._set_pixel_format(first)
+        if reader.aspect != 1:
+            aspect = 1 / reader.aspect if first.is_sideways else reader.aspect
+            encoder.sample_aspect_ratio = aspect
+        encoder.color_primaries, encoder.color_trc = picture.color_primaries, picture.color_trc
+        if curve := colour.HDR_CURVES.get(picture.color_trc):
+            log.info("%s: HDR (%s) is tone-mapped to standard range", self._name, curve)
+            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        if any(component.is_alpha for component in picture.format.components):
+            log.warning("%s: written without its transparency", self._name)
+
+    def _set_pixel_format(self, first: DecodedFrame) -> None:
+        encoder, picture = self.stream.codec_context, first.picture
         encoder.width, encoder.height = (side + side % 2 for side in first.size)
         if (encoder.width, encoder.height) != first.size:
             log.info(
                 "%s: padded to %d×%d, as players need", self._name, encoder.width, encoder.height
             )
-        if reader.aspect != 1:
-            aspect = 1 / reader.aspect if first.is_sideways else reader.aspect
-            encoder.sample_aspect_ratio = aspect
         encoder.colorspace, encoder.color_range = colour.output_matrix(picture), ColorRange.MPEG
-        encoder.color_primaries, encoder.color_trc = picture.color_primaries, picture.color_trc
-        if curve := colour.HDR_CURVES.get(picture.color_trc):
-            log.info("%s: HDR (%s) is tone-mapped to standard range", self._name, curve)
-            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        elif colour.is_deep(picture):
+        if colour.is_deep(picture) and picture.color_trc not in colour.HDR_CURVES:
             log.info("%s: written with 8 bits, which browsers can play", self._name)
-        if any(component.is_alpha for component in picture.format.components):
-            log.warning("%s: written without its transparency", self._name)
 
-    def encode(self, frame: DecodedFrame, changed: Picture | None) -> None:
-        """Encode `changed` in the place of `frame`, or else the frame itself."""
+    def _to_encoder_frame(self, frame: DecodedFrame, changed: Picture | None) -> av.VideoFrame:
         encoder = self.stream.codec_context
         upright = frame.upright() if changed is None else changed
         if frame.size != (encoder.width, encoder.height):
-            upright = _fit(to_rgb(upright), encoder.width, encoder.height)
-        picture = colour.to_encoder_frame(upright, encoder.colorspace)
+            upright = fit(to_rgb(upright), encoder.width, encoder.height)
+        return colour.to_encoder_frame(upright, encoder.colorspace)
+
+    def encode(self, frame: DecodedFrame, changed: Picture | None) -> None:
+        """Encode `changed` in the place of `frame`, or else the frame itself."""
+        picture = self._to_encoder_frame(frame, changed)
         stamp = round((frame.time - frame.origin) / self._unit)
         stamp = stamp if self._last_stamp is None else max(stamp, self._last_stamp + 1)
         picture.pts = self._last_stamp = stamp
@@ -99,7 +109,7 @@ class VideoEncoder:
             self._output.mux(packet)
 
 
-def _fit(pixels: Pixels, width: int, height: int) -> Pixels:
+def fit(pixels: Pixels, width: int, height: int) -> Pixels:
     """Repeat the edge of an odd side. Scale a frame of another size, and centre it on black."""
     spare_rows, spare_columns = height - pixels.shape[0], width - pixels.shape[1]
     if spare_rows == spare_columns == 0:

@@ -14,6 +14,7 @@ import av
 from unmurk.errors import UnmurkError
 from unmurk.files import remove_unfinished, whole_file
 from unmurk.image.formats import Picture
+from unmurk.media.edit_record import EditRecord
 from unmurk.media.excerpt import Excerpt
 from unmurk.media.formats import VIDEO_CONTAINER_OF_SUFFIX, partial_name
 from unmurk.media.frames import DecodedFrame
@@ -25,6 +26,7 @@ from unmurk.media.video_copying import (
     is_plain,
 )
 from unmurk.media.video_encoding import VideoEncoder
+from unmurk.media.video_lossless import LosslessEncoder
 from unmurk.media.video_muxing import Muxer, Reader
 from unmurk.media.video_reading import DamagedVideoError, VideoReader
 
@@ -43,7 +45,15 @@ class VideoWriter:
     """
 
     def __init__(
-        self, path: Path, reader: Reader, file: Path, *, strip: bool, convert: bool
+        self,
+        path: Path,
+        reader: Reader,
+        file: Path,
+        *,
+        strip: bool,
+        convert: bool,
+        lossless: bool,
+        record: EditRecord | None,
     ) -> None:
         self.frame_count = 0
         """The frames that are in the file."""
@@ -51,7 +61,8 @@ class VideoWriter:
         """Whether the picture was copied, and not encoded again. Known once it is written."""
         self._name, self._reader, self._file = str(path), reader, file
         self._container = VIDEO_CONTAINER_OF_SUFFIX[path.suffix.lower()]
-        self._strip, self._convert = strip, convert
+        self._strip, self._convert = strip, convert and not lossless
+        self._encoder_type, self._record = LosslessEncoder if lossless else VideoEncoder, record
         self._muxer: Muxer | None = None
         self._encoder: VideoEncoder | None = None
         self._first: DecodedFrame | None = None
@@ -159,7 +170,9 @@ class VideoWriter:
     def _encode(self, frame: DecodedFrame, changed: Picture | None) -> None:
         if self._encoder is None:
             muxer = self._open()
-            self._encoder = VideoEncoder(muxer.output, self._reader, frame, self._name)
+            if self._record:
+                muxer.output.metadata.update(self._record.with_comment(muxer.output.metadata))
+            self._encoder = self._encoder_type(muxer.output, self._reader, frame, self._name)
             muxer.add_side_tracks(frame.time)
             if isinstance(self._reader, VideoReader) and self._reader.is_interlaced:
                 log.info("%s: interlaced; the fields are merged into whole frames", self._name)
@@ -191,12 +204,19 @@ def _appearance(frame: DecodedFrame) -> tuple[object, ...]:
 
 @contextmanager
 def write_video(
-    path: Path, reader: Reader, *, strip: bool = False, convert: bool = False
+    path: Path,
+    reader: Reader,
+    *,
+    strip: bool = False,
+    convert: bool = False,
+    lossless: bool = False,
+    record: EditRecord | None = None,
 ) -> Iterator[VideoWriter]:
     """Yield a writer whose work becomes `path`; if the block fails, a playable partial file.
 
     A live source is recorded straight into `path`, which stays however the block ends. `strip`
     leaves out all metadata. `convert` encodes an unchanged video too, unless it is plain H.264.
+    The `record` is written unless the picture is copied.
     """
     if isinstance(reader, VideoReader):
         reader.find_late_tracks()
@@ -210,7 +230,9 @@ def write_video(
     failure: BaseException | None = None
     with ExitStack() as ending, suppress(_UnfinishedError):
         with nullcontext(path) if reader.is_live else whole_file(path) as file:
-            writer = VideoWriter(path, reader, file, strip=strip, convert=convert)
+            writer = VideoWriter(
+                path, reader, file, strip=strip, convert=convert, lossless=lossless, record=record
+            )
             try:
                 yield writer
                 writer.complete()

@@ -42,6 +42,7 @@ class Options:
     overwrite: bool = False
     strip: bool = False
     """Whether pictures are written without location or other metadata."""
+    lossless: bool = False
     excerpt: Excerpt = field(default_factory=Excerpt)
     names: str | Sequence[str] | None = None
     duration: float | None = None
@@ -100,6 +101,8 @@ class Options:
             ("--stack", self.excerpt.stack and kinds == {"photo"}, "no source is a video"),
             ("--every-frame", self.every_frame and kinds == {"photo"}, "no source is a video"),
             ("looking for events", self.events and kinds == {"photo"}, "no source is a video"),
+            ("--lossless", self.lossless and kinds == {"photo"}, "no source is a video"),
+            ("--lossless", self.lossless and self.live_output, "a stream is always compressed"),
             ("--strip", self.strip and not self.has_pictures, "no picture is written without -o"),
             ("--overwrite", self.overwrite and not writes_files, "no file is written"),
         ]

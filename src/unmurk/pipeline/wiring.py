@@ -6,6 +6,7 @@ from functools import partial
 
 from unmurk.detection.events import Event
 from unmurk.media.photo_pages import PhotoReader
+from unmurk.pipeline.edits import edit_record
 from unmurk.pipeline.event_options import EventOptions
 from unmurk.pipeline.guard import keep_private
 from unmurk.pipeline.job_files import Job, label_file, map_files
@@ -18,6 +19,7 @@ from unmurk.pipeline.stages.crop import Crop
 from unmurk.pipeline.stages.detect import Detect, PrepareDetection
 from unmurk.pipeline.stages.draw import Draw
 from unmurk.pipeline.stages.find_events import FindEvents
+from unmurk.pipeline.stages.keep_unchanged import KeepUnchanged
 from unmurk.pipeline.stages.restore import Restore
 from unmurk.pipeline.stages.skip import FillStill, MarkStill
 from unmurk.pipeline.stages.stack import MatchDepth, Stack
@@ -62,6 +64,7 @@ def stages_for(job: Job, models: Models, reader: Reader, sinks: Sequence[Sink]) 
         track,
         FindEvents(events, track.tracker, models.class_names) if events and track else None,
         Restore(restorer, maps, overlaps) if restorer else None,
+        KeepUnchanged() if restorer and isinstance(reader, PhotoReader) else None,
         MatchDepth() if job.excerpt.stack else None,
         Draw(events) if detector and is_shown else None,
         Prefetch() if overlaps else None,
@@ -132,12 +135,15 @@ def _webhook_sink(url: str | None, stop: threading.Event) -> Report | None:
 def _picture_sink(job: Job, models: Models, reader: Reader, outcome: Outcome) -> Sink | None:
     if not (path := job.new_picture):
         return None
+    record_for = partial(edit_record, job, models)
     if isinstance(reader, PhotoReader):
-        return PhotoSink(path, job.source.path, reader.photo, strip=job.options.strip)
+        return PhotoSink(path, job.source.path, reader.photo, record_for, strip=job.options.strip)
     if job.writes_stills:
-        return StillsSink(path, is_numbered=bool(job.frames_pattern))
+        return StillsSink(path, record_for, is_numbered=bool(job.frames_pattern))
     from unmurk.sinks.video import VideoSink  # Loads FFmpeg.
 
     # At strength 0, the command is a converter to plain, upright video.
     convert = bool(models.restorer and not models.restorer.strength)
-    return VideoSink(path, reader, outcome, job.options.strip, convert)
+    return VideoSink(
+        path, reader, outcome, job.options.strip, convert, job.options.lossless, record_for()
+    )

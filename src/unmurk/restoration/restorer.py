@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Generic, Literal, NamedTuple, TypedDict, TypeVar, Unpack, get_args, overload
 
@@ -183,6 +183,12 @@ class Restorer:
         if self.mode == "auto":
             return Treatment(condition.dark or condition.backlit, condition.hazy, adjust)
         return Treatment(self.mode != "dehaze", self.mode != "lowlight", adjust)
+
+    def describe(self, conditions: Iterable[Condition] | None = None) -> str:
+        """The settings, and the models that pictures in these conditions get, or that any may."""
+        due = [Condition(1, 1)] if conditions is None else conditions
+        names = {step.name: None for each in due for step in self._steps(each).values()}
+        return f"models={','.join(names) or 'none'} mode={self.mode} strength={self.strength:g}"
 
     def load(self) -> None:
         """Load now every model that may be needed, so that no 8-bit picture waits for one."""

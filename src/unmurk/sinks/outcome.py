@@ -6,6 +6,8 @@ from pathlib import Path
 
 from unmurk.detection.events import Event, Tally
 from unmurk.frame import Frame, Record
+from unmurk.media.photo_pages import PhotoPage
+from unmurk.sinks.condition_ranges import ConditionRange
 from unmurk.sinks.sink import Sink
 
 
@@ -25,6 +27,8 @@ class Outcome:
     """Whether a video's picture was encoded again, not copied."""
     conditions: list[str] = field(default_factory=list)
     """Each of dark, hazy, both and fine that occurred."""
+    ranges: list[ConditionRange] = field(default_factory=list, kw_only=True)
+    """When each condition held in a video, in order. A still has the time of its one frame."""
     most_seen: dict[str, int] = field(default_factory=dict)
     """For each label, the most objects in any one picture."""
     records: list[Record] = field(default_factory=list)
@@ -48,6 +52,12 @@ class OutcomeSink(Sink):
         outcome.is_changed |= frame.changed is not None
         if frame.condition and str(frame.condition) not in outcome.conditions:
             outcome.conditions.append(str(frame.condition))
+        if frame.condition and not isinstance(frame.original, PhotoPage):
+            end = float(frame.original.time + frame.original.duration)
+            latest = ConditionRange(str(frame.condition), frame.time, end)
+            if outcome.ranges and outcome.ranges[-1].condition == latest.condition:
+                latest = latest._replace(start=outcome.ranges.pop().start)
+            outcome.ranges.append(latest)
         if frame.detections is not None:
             outcome.most_seen = dict(Counter(outcome.most_seen) | Counter(frame.detections.labels))
         if self._keeps_records:

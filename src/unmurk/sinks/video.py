@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unmurk.frame import Frame
 from unmurk.image.formats import Format
+from unmurk.media.edit_record import EditRecord
 from unmurk.media.frames import DecodedFrame
 from unmurk.media.video_muxing import Reader
 from unmurk.media.video_writing import write_video
@@ -22,10 +23,19 @@ class VideoSink(Sink):
     outcome: Outcome
     strip: bool
     convert: bool
+    lossless: bool
+    record: EditRecord | None
     uses_picture = True
 
     def open(self, stack: ExitStack) -> None:
-        writing = write_video(self.path, self.reader, strip=self.strip, convert=self.convert)
+        writing = write_video(
+            self.path,
+            self.reader,
+            strip=self.strip,
+            convert=self.convert,
+            lossless=self.lossless,
+            record=self.record,
+        )
         self._writer = stack.enter_context(writing)
 
     def finish(self) -> None:
@@ -34,7 +44,7 @@ class VideoSink(Sink):
 
     def wanted_format(self, frame: Frame) -> Format | None:
         assert isinstance(frame.original, DecodedFrame)
-        return frame.original.encoder_format
+        return None if self.lossless else frame.original.encoder_format
 
     def write(self, frame: Frame) -> None:
         assert isinstance(frame.original, DecodedFrame)

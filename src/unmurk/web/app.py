@@ -3,7 +3,6 @@
 import json
 import logging
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -24,6 +23,7 @@ from unmurk.pipeline.options import Models, Options
 from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Controls, Restorer
 from unmurk.sinks.sink import Report
+from unmurk.version import VERSION
 from unmurk.web import schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.deepstack import Forms, add_deepstack_route
@@ -65,7 +65,7 @@ def create_app(settings: Settings) -> Guard:
     settings.new_detector()(np.zeros((360, 640, 3), np.uint8))
     app = FastAPI(
         title="unmurk",
-        version=version("unmurk"),
+        version=VERSION,
         docs_url=None,  # Both of these pages load their scripts from other hosts.
         redoc_url=None,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},

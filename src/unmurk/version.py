@@ -1,0 +1,3 @@
+"""The version of this release. Reading it from the package's metadata would slow each start."""
+
+VERSION = "0.1.0"
