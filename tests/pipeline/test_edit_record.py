@@ -38,10 +38,10 @@ def comment(path):
 def test_each_edit_of_a_photo_joins_its_history(tmp_path, scenes, suffix):
     first, second, third = (tmp_path / f"{name}{suffix}" for name in "abc")
     write_photo(first, Photo([scenes.night], xmp=CAMERA_XMP))
-    restore_files(first, second, Restorer(strength=0.9))
+    restore_files(first, second, Restorer(strength=0.9, exposure=-1))
     restore_files(second, third, Restorer("dehaze"), crop=(0, 0, 64, 64))
     one, two = history(third)
-    assert one >= {"models=lowlight", "mode=auto", "strength=0.9"}
+    assert one >= {"models=lowlight", "mode=auto", "strength=0.9", "exposure=-1"}
     assert two >= {"models=dehaze", "crop=0,0,64,64"}
     assert b'xmp:Rating="4"' in read_photo(third).xmp
     assert read_photo(third).xmp.count(b'rdf:about="uuid:7"') == 2

@@ -187,8 +187,15 @@ class Restorer:
     def describe(self, conditions: Iterable[Condition] | None = None) -> str:
         """The settings, and the models that pictures in these conditions get, or that any may."""
         due = [Condition(1, 1)] if conditions is None else conditions
-        names = {step.name: None for each in due for step in self._steps(each).values()}
-        return f"models={','.join(names) or 'none'} mode={self.mode} strength={self.strength:g}"
+        treatments = dict.fromkeys(map(self.treatment, due))
+        names = {step.name: None for each in treatments for step in self._steps(each).values()}
+        settings = {
+            f"models={','.join(names) or 'none'} mode={self.mode} strength={self.strength:g}": True,
+            f"exposure={self.exposure:g}": self.exposure,
+            f"denoise={self.denoise:g}": self.denoise != 1,
+            "white_balance=true": self.white_balance,
+        }
+        return " ".join(text for text, is_set in settings.items() if is_set)
 
     def load(self) -> None:
         """Load now every model that may be needed, so that no 8-bit picture waits for one."""
