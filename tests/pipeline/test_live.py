@@ -27,6 +27,7 @@ import trustme
 from PIL import Image
 
 import unmurk as library
+from unmurk.media import publishing
 from unmurk.media.addresses import stream_name
 from unmurk.media.live import NetworkFeed
 from unmurk.pipeline import options
@@ -283,6 +284,19 @@ def test_a_server_that_refuses_or_is_absent_fails_the_run_without_secrets(camera
         with pytest.raises(library.UnmurkError) as raised:
             library.restore_files(camera.url, target, AS_IT_IS)
         assert "S3CRET" not in done.out + done.err + str(raised.value)
+
+
+def test_a_write_that_hangs_is_given_up_and_stalls_nothing(camera, unmurk, monkeypatch):
+    def hang_once(encoder, *arguments, write=publishing.StreamEncoder.write):
+        encoders.add(encoder)
+        return release.wait() if len(encoders) == 1 else write(encoder, *arguments)
+
+    encoders, release = set(), threading.Event()
+    monkeypatch.setattr(publishing.StreamEncoder, "write", hang_once)
+    monkeypatch.setattr(publishing, "MAX_WRITE_SECONDS", 0.2)
+    done = unmurk("restore", camera.url, "-o", f"{camera.url}2", "--strength", 0, "--duration", 2)
+    release.set()
+    assert done.status == 0 and "publishing again" in done.err and len(encoders) > 1
 
 
 def test_publishing_checks_the_servers_certificate(camera, tmp_path, unmurk, monkeypatch):

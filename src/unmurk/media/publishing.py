@@ -1,11 +1,12 @@
 """Publishing frames to an RTSP server, with a new connection when the old one drops."""
 
 import logging
+import math
 import socket
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -25,12 +26,24 @@ from unmurk.media.video_muxing import Reader
 from unmurk.media.video_reading import describe
 
 DEFAULT_PORTS = {"rtsp": 554, "rtsps": 322}
-
+MAX_WRITE_SECONDS = 5.0
 _TIMEOUT_SECONDS = 3
 _SOUND_INTERVAL_SECONDS = 0.02
 _MAX_CARRIED_PACKETS = 100
 
 log = logging.getLogger("unmurk")
+
+
+@dataclass
+class _Connection:
+    output: OutputContainer
+    encoder: StreamEncoder
+    busy_since: float = math.inf
+    is_given_up: bool = False
+
+    def is_stuck(self) -> bool:
+        """Whether a write has hung. FFmpeg's RTSP muxer ignores its own socket's timeouts."""
+        return time.monotonic() > self.busy_since + MAX_WRITE_SECONDS
 
 
 class Publisher:
@@ -61,38 +74,44 @@ class Publisher:
                 carried = self._newest[0].packets[-_MAX_CARRIED_PACKETS:]
                 frame = replace(frame, packets=carried + frame.packets)
             self._newest = frame, changed
-            self._changed.notify()
+            self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
             self._closing.set()
-            self._changed.notify()
+            self._changed.notify_all()
         if self._thread:
             self._thread.join()
 
-    def _run(self, connection: tuple[OutputContainer, StreamEncoder] | None) -> None:
+    def _run(self, connection: _Connection | None) -> None:
         try:
             while connection:
-                self._send(*connection)
+                with suppress(av.FFmpegError, AbandonedError):
+                    call_unless(connection.is_stuck, partial(self._send, connection))
+                connection.is_given_up = True
                 connection = self._reconnect()
         except Exception as error:
             self._failure = error
 
-    def _send(self, output: OutputContainer, encoder: StreamEncoder) -> None:
+    def _send(self, connection: _Connection) -> None:
         """Send until the connection is lost, or the publisher is closed."""
         interval = _SOUND_INTERVAL_SECONDS if self._reader.sound else None
-        with suppress(av.FFmpegError), output:
+        with connection.output:
             while self._newest or not self._closing.is_set():
+                connection.busy_since = math.inf
                 with self._changed:
                     self._changed.wait_for(lambda: self._newest or self._closing.is_set(), interval)
+                    if connection.is_given_up:
+                        return
                     newest, self._newest = self._newest, None
+                connection.busy_since = time.monotonic()
                 if newest:
-                    encoder.write(*newest)
+                    connection.encoder.write(*newest)
                 else:  # The muxer holds a picture back until the sound has caught up with it.
-                    encoder.write_live_sound()
-            encoder.flush()
+                    connection.encoder.write_live_sound()
+            connection.encoder.flush()
 
-    def _reconnect(self) -> tuple[OutputContainer, StreamEncoder] | None:
+    def _reconnect(self) -> _Connection | None:
         if not self._closing.is_set():
             log.warning("%s: publishing was cut off; trying again", self._name)
         pause = FIRST_PAUSE_SECONDS
@@ -105,7 +124,7 @@ class Publisher:
                     return connection
         return None
 
-    def _connect(self, first: DecodedFrame) -> tuple[OutputContainer, StreamEncoder]:
+    def _connect(self, first: DecodedFrame) -> _Connection:
         try:
             call_unless(self._closing.is_set, partial(_await_answer, self._url))
         except OSError as error:
@@ -118,7 +137,7 @@ class Publisher:
         try:
             encoder = StreamEncoder(output, self._reader, first, self._name)
             output.start_encoding()
-            return output, encoder
+            return _Connection(output, encoder)
         except av.FFmpegError as error:
             cause = describe(error)
         # Raised out here, unchained: FFmpeg's error holds the address, password and all.
@@ -132,7 +151,7 @@ class Pacer:
     """Holds a file's frames back to the pace at which they were filmed."""
 
     def __init__(self) -> None:
-        self._origin = -float("inf")
+        self._origin = -math.inf
 
     def wait_for(self, frame: DecodedFrame) -> None:
         now, seconds = time.monotonic(), float(frame.time)

@@ -8,6 +8,7 @@ from av.container import OutputContainer
 from unmurk.image.formats import Picture
 from unmurk.media.frames import DecodedFrame
 from unmurk.media.live_sound import LiveSoundTrack
+from unmurk.media.video_clock import Packet
 from unmurk.media.video_encoding import VideoEncoder
 from unmurk.media.video_muxing import Reader
 from unmurk.media.video_reading import VideoReader
@@ -33,13 +34,13 @@ class StreamEncoder:
 
     def write(self, frame: DecodedFrame, changed: Picture | None) -> None:
         """Encode `changed` in the place of `frame`, or else the frame itself, and its sound."""
-        self._video.encode(frame, changed)
+        sound: list[Packet] = []  # Before any write can hang, as the decoder outlives the output.
         for packet in frame.packets:
             if converter := self._converters.get(packet.stream_index):
-                converted = []
                 with suppress(av.FFmpegError):  # Damaged sound becomes silence.
-                    converted = list(converter.convert(packet))
-                self._output.mux(converted)
+                    sound += converter.convert(packet)
+        self._video.encode(frame, changed)
+        self._output.mux(sound)
         self.write_live_sound()
 
     def write_live_sound(self) -> None:
