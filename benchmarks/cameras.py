@@ -60,7 +60,10 @@ def watching(
     command += ["--line", f"middle={middle},0,{middle},{height}"]
     command += ["--zone", f"all=0,0,{2 * middle},0,{2 * middle},{height},0,{height}"]
     events: list[tuple[float, Event]] = []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+    with (
+        (log := rig.clip.with_suffix(".log")).open("w") as messages,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages, text=True) as run,
+    ):
 
         def read() -> None:
             for line in run.stdout or ():
@@ -69,13 +72,17 @@ def watching(
         (reader := threading.Thread(target=read)).start()
         try:
             process = psutil.Process(run.pid)
-            while run.poll() is None and len(process.net_connections()) < rig.count:
+            while not events:  # The detector may have to be compiled first.
+                if run.poll() is not None:
+                    raise SystemExit(log.read_text())
                 time.sleep(0.2)
             time.sleep(SETTLING_SECONDS)
             yield process, events
         finally:
             run.terminate()
             reader.join()
+    if run.returncode:
+        print(log.read_text())
 
 
 def lateness(
@@ -225,10 +232,12 @@ def soak(clip: Path, count: int, seconds: float, height: int, extra: list[str]) 
         f"and {(posted - written).total()} doubled"
     )
     times: dict[str, Counter[int]] = defaultdict(Counter)
-    for (_, kind, moment), late in reports.items():
+    for (name, kind, moment), late in reports.items():
         start = moment - MOMENTS[kind]
         is_cut = any(a - WALK_SECONDS - ENDING_SECONDS < start < b for a, b in blind)
         times["near an outage" if is_cut else "in full view"][min(len(late), 2)] += 1
+        if len(late) > 1 or not (late or is_cut):
+            print(f"{name}: the {kind} at {moment - began:.0f} s came {len(late)} times")
     for when, counts in sorted(times.items()):
         print(f"walks {when}: {counts[1]} events once, {counts[0]} missed, {counts[2]} doubled")
 
