@@ -33,6 +33,7 @@ FEATURES = {
 }
 SIZES = {".jpg": [(640, 480), (4000, 3000)], ".mp4": [(640, 360), (1920, 1080)]}
 FRAMES = 60
+IS_SHOWN = "() => document.querySelector('#status').innerText.includes('· Looks')"
 
 
 def sized(original: str, path: Path, width: int, height: int) -> Path:
@@ -50,7 +51,7 @@ def on_page(page: Page, address: str, source: Path, boxes: bool) -> Any:
 
     def choose() -> None:
         page.set_input_files("#file", source)
-        page.wait_for_function("() => document.querySelector('#status').innerText.includes('·')")
+        page.wait_for_function(IS_SHOWN)
         page.evaluate("() => Promise.all([...document.images].map(image => image.decode()))")
 
     return choose

@@ -8,9 +8,11 @@ from contextlib import closing, contextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import av
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image
 
 from unmurk.cli.demo import SAMPLES
@@ -83,3 +85,24 @@ def media(tmp_path_factory):
         clip.write(np.roll(pixels[..., ::-1], index, axis=1))
     clip.release()
     return folder
+
+
+@pytest.fixture(scope="session")
+def make_clip(media):
+    """Writes 25 frames a second: first `fine` ones of daylight, then `dark` ones that pan."""
+    night = np.array(Image.open(media / "night.png"))
+    day = np.array(Image.fromarray(skimage.data.astronaut()).resize((320, 240)))
+
+    def make(path, *, dark=25, fine=0, codec="libx264", start=0):
+        pictures = [day] * fine + [np.roll(night, index, axis=1) for index in range(dark)]
+        with av.open(path, "w") as file:
+            stream = file.add_stream(codec, 25, {"preset": "ultrafast"} if "x26" in codec else {})
+            stream.codec_context.width, stream.codec_context.height = 320, 240
+            for index, pixels in enumerate(pictures):
+                frame = av.VideoFrame.from_ndarray(pixels)
+                frame.pts = 25 * start + index
+                file.mux(stream.encode(frame))
+            file.mux(stream.encode())
+        return path
+
+    return make

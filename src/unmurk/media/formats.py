@@ -66,6 +66,20 @@ _PHOTO_SIGNATURES = {
     "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
 }
 _VIDEO_SIGNATURE = rb"....ftyp(isom|iso\d|mp4\d|qt  |avc1|M4V |3g)|\x1a\x45\xdf\xa3|RIFF....AVI "
+# These count only in a file without a suffix, since sound and other data can begin alike.
+_WEAK_VIDEO_SIGNATURES = {
+    "MP4, MOV": rb"....(ftyp|moov|mdat|wide|free|skip)(?=.*\0)",
+    # Packets of 188 or 192 bytes. A recording may begin in the middle of one.
+    "TS": rb"(?=.*[\0\xff]).{0,191}?G((.{187}G){4}|(.{191}G){4})",
+    "MPEG, H.264, H.265": rb"\0{2,3}\x01[\xba\xb3\x06\x09\x27\x47\x67\x40\x46]",
+    "WMV": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
+    "FLV": rb"FLV\x01",
+    "Ogg": rb"OggS\0",
+    "MXF": rb"\x06\x0e\x2b\x34\x02\x05\x01\x01",
+    "Y4M": rb"YUV4MPEG2 ",
+    "DAV": rb"DHAV[\xf0\xf1\xfc\xfd]|DAHUA.*\0",
+    "DV": rb"\x1f\x07\0[\x3f\xbf]",
+}
 
 Kind = Literal["photo", "video"]
 log = logging.getLogger("unmurk")
@@ -101,7 +115,7 @@ def kind_of(path: Path) -> Kind | None:
     """What a file holds, by its content; failing that, what its name claims it holds."""
     suffix = path.suffix.lower()
     try:
-        head = first_bytes(path)
+        head = first_bytes(path, 1024)
     except UnmurkError:
         head = b""  # Whoever goes on to read it reports why.
     if photo_format(head) and suffix not in (".mjpeg", ".mjpg"):
@@ -111,6 +125,8 @@ def kind_of(path: Path) -> Kind | None:
     if suffix == ".ts" and head and b"\0" not in head:
         return None  # TypeScript
     if re.match(_VIDEO_SIGNATURE, head, re.S) or suffix in VIDEO_SUFFIXES:
+        return "video"
+    if not suffix and any(re.match(s, head, re.S) for s in _WEAK_VIDEO_SIGNATURES.values()):
         return "video"
     return "photo" if suffix in PHOTO_FORMAT_OF_SUFFIX else None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, TextIO
 
 import numpy as np
-from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from unmurk.detection.detector import Detector
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.frame import Record
-from unmurk.media import formats
+from unmurk.media.excerpt import Excerpt
 from unmurk.models.devices import Device
 from unmurk.pipeline.job_files import Job
 from unmurk.pipeline.options import Models, Options
@@ -24,17 +24,18 @@ from unmurk.pipeline.sources import Source
 from unmurk.restoration.restorer import Controls, Restorer
 from unmurk.sinks.sink import Report
 from unmurk.version import VERSION
-from unmurk.web import schemas
+from unmurk.web import answers, schemas
 from unmurk.web.budget import MemoryBudget, default_megabytes
 from unmurk.web.deepstack import Forms, add_deepstack_route
 from unmurk.web.guard import Guard
 from unmurk.web.job_warnings import JobWarnings
+from unmurk.web.previews import preview_job
+from unmurk.web.progress import RunningJobs
 from unmurk.web.uploads import NAME, Uploads
 from unmurk.web.workers import Workers
 
 _PAGE = Path(__file__).parent / "page"
 _RESTORER_OPTIONS = {"mode", "strength", *Controls.__annotations__}
-_MAX_BYTES_SENT_WHOLE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def create_app(settings: Settings) -> Guard:
         exception_handlers={UnmurkError: _explain, RequestValidationError: _explain},
     )
     upload = Depends(Uploads(settings.max_upload, settings.queue))
-    workers, job_warnings = Workers(budget), JobWarnings()
+    workers, job_warnings, running = Workers(budget), JobWarnings(), RunningJobs()
     logging.getLogger("unmurk").addHandler(job_warnings)
 
     def route(path: str, answer: dict[str, Any]) -> Any:
@@ -96,15 +97,22 @@ def create_app(settings: Settings) -> Guard:
             chosen = options.model_dump(include={"conf", "iou", "classes"})
             return Models(restorer, settings.new_detector(**chosen) if options.boxes else None)
 
-        output, media_type = _output_for(source, options.format)
-        job = Job(source, source.name, output, Options(strip=options.strip))
-        with job_warnings.about(source.path.parent) as warnings:
-            outcome, seconds = await workers.run(job, load, request)
-        headers = _report(seconds, warnings) | {"Unmurk-Condition": ", ".join(outcome.conditions)}
+        output, media_type = answers.output_for(source, options)
+        excerpt = Excerpt.parse(options.start, options.end, options.crop, options.stack)
+        job = Job(source, source.name, output, Options(strip=options.strip, excerpt=excerpt))
+        with (
+            job_warnings.about(source.path.parent) as warnings,
+            running.follow(options.progress) as counter,
+        ):
+            outcome, seconds = await workers.run(job, load, request, sinks=[counter])
+        headers = answers.work_headers(seconds, warnings)
+        headers["Unmurk-Condition"] = ", ".join(outcome.conditions)
+        if media_type.startswith("video/"):
+            headers["Unmurk-Clip"] = answers.clip_header(outcome, counter.size)
         if options.boxes:
             headers["Unmurk-Found"] = json.dumps(outcome.most_seen)
         headers["Content-Disposition"] = f'attachment; filename="{output.name}"'
-        return _answer(output, headers, media_type)
+        return answers.with_file(output, headers, media_type)
 
     @route("/v1/detect", schemas.FOUND)  # type: ignore[untyped-decorator]
     async def detect(
@@ -114,21 +122,38 @@ def create_app(settings: Settings) -> Guard:
     ) -> Response:
         """Find people, vehicles and other things."""
         found = source.path.with_name("found.jsonl")
+        excerpt = Excerpt.parse(options.start, options.end)
+        chosen = options.model_dump(exclude={"start", "end"})
         with (
             found.open("w", encoding="utf-8") as lines,  # A long clip's may not fit in memory.
             job_warnings.about(source.path.parent) as warnings,
         ):
             outcome, seconds = await workers.run(
-                Job(source, source.name, options=Options(json=found)),
-                lambda: Models(None, settings.new_detector(**options.model_dump())),
+                Job(source, source.name, options=Options(json=found, excerpt=excerpt)),
+                lambda: Models(None, settings.new_detector(**chosen)),
                 request,
                 [_Lines(lines)],
             )
         media_type = "application/json" if outcome.frame_count == 1 else "application/x-ndjson"
-        return _answer(found, _report(seconds, warnings), media_type)
+        return answers.with_file(found, answers.work_headers(seconds, warnings), media_type)
 
     forms = Forms(settings.max_upload, settings.queue, settings.token)
     add_deepstack_route(app, forms, workers, lambda conf: settings.new_detector(conf=conf))
+
+    @route("/v1/preview", schemas.PREVIEW)  # type: ignore[untyped-decorator]
+    async def preview(request: Request, source: Annotated[Source, upload]) -> Response:
+        """Convert a photo's first page to an upright PNG, which any browser can show."""
+        if source.kind != "photo":
+            raise HTTPException(415, "send the bytes of a photo")
+        job = preview_job(source)
+        await workers.run(job, lambda: Models(None), request)
+        assert job.picture
+        return answers.with_file(job.picture, {}, "image/png")
+
+    @app.get("/v1/progress/{name}")
+    async def progress(name: str) -> schemas.Progress:
+        """How far the clip is that is being restored with `progress=name`."""
+        return running.progress(name)
 
     @app.get("/v1/health")
     async def health() -> dict[str, str]:
@@ -151,38 +176,6 @@ class _Lines(Report):
 
     def write(self, frame: Record) -> None:
         self.file.write(f"{replace(frame, source=NAME).json_line()}\n")
-
-
-def _output_for(source: Source, asked: str | None) -> tuple[Path, str]:
-    """Where the result goes, and its media type."""
-    if source.kind == "video":
-        suffix = f".{asked or 'mp4'}"
-        subtype = formats.VIDEO_CONTAINER_OF_SUFFIX.get(suffix)
-    else:
-        own = formats.photo_format(formats.first_bytes(source.path))
-        suffixes = (s for s, name in formats.PHOTO_FORMAT_OF_SUFFIX.items() if name == own)
-        suffix = f".{asked}" if asked else next(suffixes)
-        subtype = formats.PHOTO_FORMAT_OF_SUFFIX.get(suffix)
-    if subtype is None:
-        raise UsageError(f"format: a {source.kind} cannot be written as {asked}")
-    media_type = f"{'video' if source.kind == 'video' else 'image'}/{subtype.lower()}"
-    return source.path.with_name(f"restored{suffix}"), media_type
-
-
-def _answer(path: Path, headers: dict[str, str], media_type: str) -> Response:
-    """A response with the file. A small one is sent whole, which saves trips to a thread."""
-    if path.stat().st_size > _MAX_BYTES_SENT_WHOLE:
-        return _FileAnswer(path, headers=headers, media_type=media_type)
-    return Response(path.read_bytes(), headers=headers, media_type=media_type)
-
-
-class _FileAnswer(FileResponse):
-    chunk_size = _MAX_BYTES_SENT_WHOLE // 2
-
-
-def _report(seconds: float, warnings: list[str]) -> dict[str, str]:
-    headers = {"Server-Timing": f"work;dur={1000 * seconds:.1f}"}
-    return headers | ({"Unmurk-Warnings": json.dumps(warnings)} if warnings else {})
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from unmurk.detection.detector import RestoreMode
+from unmurk.media.excerpt import MAX_STACK
 from unmurk.restoration.restorer import MAX_DENOISE, MAX_EXPOSURE, Mode
 
 
@@ -12,6 +13,8 @@ class _Options(BaseModel, extra="forbid"):
     conf: float = Field(0.25, ge=0, le=1, description="The least confidence.")
     iou: float = Field(0.7, ge=0, le=1, description="The most that a class's boxes may overlap.")
     classes: str | None = Field(None, description="Keep these only, such as `person,car`.")
+    start: str | None = Field(None, description="Where a clip begins: seconds, or as `1:02.5`.")
+    end: str | None = Field(None, description="Where a clip ends.")
 
     @classmethod
     def explain(cls, name: str) -> str:
@@ -38,7 +41,16 @@ class RestoreOptions(_Options):
     boxes: bool = Field(False, description="Also draw what the detector finds.")
     strip: bool = Field(False, description="Write no location or other metadata.")
     format: Literal["jpg", "png", "webp", "tif", "avif", "heic", "mp4", "webm"] | None = Field(
-        None, description="By default a photo keeps its format, and a clip becomes MP4."
+        None,
+        description="By default a photo keeps its format, and a clip becomes MP4. "
+        "In a photo's format, a clip gives its frame at `start`.",
+    )
+    crop: str | None = Field(None, description="The region to keep, as `X,Y,W,H`.")
+    stack: int | None = Field(
+        None, ge=1, le=MAX_STACK, description="Merge this many frames around `start` into a photo."
+    )
+    progress: str | None = Field(
+        None, description="A random name, under which `/v1/progress` reports on a clip."
     )
 
 
@@ -60,6 +72,11 @@ class Found(BaseModel):
     width: int
     height: int
     detections: list[Detection]
+
+
+class Progress(BaseModel):
+    frames: int = Field(default=0, description="Those done; 0 also while it waits, and afterwards.")
+    total: int | None = Field(default=None, description="As the clip states it, if it does.")
 
 
 class Problem(BaseModel):
@@ -99,12 +116,14 @@ RESTORED: dict[str, Any] = {
         name: {"description": description, "schema": {"type": "string"}}
         for name, description in {
             "Unmurk-Condition": "The verdict: dark, backlit, hazy, both or fine; or several.",
+            "Unmurk-Clip": "For a clip: JSON, its width, height, frames, end and summary.",
             "Unmurk-Found": "With `boxes`: JSON, each label's highest count in one picture.",
             "Unmurk-Warnings": "If there are any: JSON, what was damaged or had to be left out.",
             "Server-Timing": "`work;dur=` the milliseconds from reading it to having written it.",
         }.items()
     },
 }
+PREVIEW: dict[str, Any] = {"description": "A PNG.", "content": {"image/png": {"schema": _FILE}}}
 FOUND: dict[str, Any] = {
     "model": Found,
     "description": "One object for a photo. For a clip or several pages, one on each line.",

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException as FormError
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
-from unmurk.media.formats import kind_of
+from unmurk.media.formats import first_bytes, kind_of, photo_format
 from unmurk.pipeline.sources import Source
 from unmurk.web import connections
 
@@ -38,12 +38,12 @@ class Uploads:
                 except (TimeoutError, ClientDisconnect):
                     raise HTTPException(408, "the upload stopped before its end") from None
                 # With no suffix only the content counts, so a playlist of other files is refused.
-                kind = kind_of(path)
+                kind = "video" if _is_motion_jpeg(request, path) else kind_of(path)
                 if kind is None:
                     raise HTTPException(
                         415,
                         "send the bytes of a photo (JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC, AVIF) "
-                        "or of a clip (MP4, MOV, MKV, WebM, AVI)",
+                        "or of a clip (MP4, MOV, MKV, WebM, AVI, TS, MPEG, WMV and others)",
                     )
                 yield Source(str(path), kind, NAME)
 
@@ -63,6 +63,12 @@ class Uploads:
             return message
 
         return Request(request.scope, receive)
+
+
+def _is_motion_jpeg(request: Request, path: Path) -> bool:
+    """Whether it is a bare stream of JPEGs, which only its client can tell from a photo."""
+    is_claimed = request.headers.get("content-type") == "video/x-motion-jpeg"
+    return is_claimed and photo_format(first_bytes(path)) == "JPEG"
 
 
 async def _save(request: Request, path: Path) -> None:

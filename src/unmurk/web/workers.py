@@ -32,11 +32,19 @@ class Workers:
         }
 
     async def run(
-        self, job: Job, load: Callable[[], Models], request: Request, reports: Sequence[Report] = ()
+        self,
+        job: Job,
+        load: Callable[[], Models],
+        request: Request,
+        reports: Sequence[Report] = (),
+        sinks: Sequence[Sink] = (),
     ) -> tuple[Outcome, float]:
-        """The job's outcome, and the seconds that it took once its turn had come."""
+        """The job's outcome, and the seconds that it took once its turn had come.
+
+        The `reports` get every record. The `sinks` get the frames of a clip, but not of a photo.
+        """
         stop = threading.Event()
-        work = self._pools[job.source.kind].submit(self._timed, job, load, stop, reports)
+        work = self._pools[job.source.kind].submit(self._timed, job, load, stop, reports, sinks)
         # The body has been read, so the next message is that the client has gone.
         leaving = asyncio.ensure_future(request.receive())
         leaving.add_done_callback(lambda _: stop.set())
@@ -51,14 +59,19 @@ class Workers:
                 wait([work])  # At shutdown: its files must not be removed while it still writes.
 
     def _timed(
-        self, job: Job, load: Callable[[], Models], stop: threading.Event, reports: Sequence[Report]
+        self,
+        job: Job,
+        load: Callable[[], Models],
+        stop: threading.Event,
+        reports: Sequence[Report],
+        sinks: Sequence[Sink],
     ) -> tuple[Outcome, float]:
         if stop.is_set():
             raise UnmurkError("the client has gone")
         try:
             with self._budget.admit(job, stop) as admitted:
                 started = time.perf_counter()
-                outcome = run_job(admitted, load(), stop, [_LengthLimit(), *reports])
+                outcome = run_job(admitted, load(), stop, [_LengthLimit(), *reports, *sinks])
                 seconds = time.perf_counter() - started
             if outcome.error:
                 raise UnmurkError(outcome.error)
@@ -75,5 +88,8 @@ class Workers:
 class _LengthLimit(Sink):
     """Refuses a clip that has too many frames."""
 
+    _count = 0
+
     def write(self, frame: Frame) -> None:
-        check_length(max(frame.index + 1, frame.expected_count or 0))
+        self._count += 1
+        check_length(max(self._count, frame.expected_count or 0))
