@@ -75,7 +75,7 @@ class Frame(Result):
     guidance: Guidance | None = None
     detector_input: Prepared | None = None
     maps: dict[str, Pixels] = field(default_factory=dict)
-    is_still: bool = False
+    is_static: bool = False
     """Whether nothing has moved, so that an earlier frame's detections stand for its own."""
     events: Sequence[Event] = ()
     closing_events: Sequence[Event] = ()

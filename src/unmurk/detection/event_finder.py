@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from unmurk.detection.events import WHOLE_PICTURE, Event, View
 from unmurk.detection.regions import Line, Zone
-from unmurk.detection.tracks import Sighting, Track
+from unmurk.detection.tracks import Sighting, TrackedObject
 
 if TYPE_CHECKING:
     from unmurk.media.frames import DecodedFrame
 
-MARGIN_WIDTHS, MARGIN_HEIGHTS = 0.15, 0.1
+MARGIN_WIDTHS, MARGIN_HEIGHTS = 0.15, 0.08
 """How far feet must be past a line or an outline to be clearly so, as shares of the box."""
-CROSSING_SECONDS = 0.1
+CROSSING_SECONDS = 0.25
 ENTERING_SECONDS, LEAVING_SECONDS = 0.3, 1.0
 MIN_SIGHTINGS = 2
 _OUTLINE_PIXELS = 2  # So that a zone drawn to the last row holds feet that the edge cuts off.
@@ -32,9 +32,11 @@ class EventFinder:
         self._class_names = class_names
         self._zones: Sequence[Zone | None] = zones or [None]
         self._lines = lines
-        self._objects: dict[Track, _Object] = {}
+        self._objects: dict[TrackedObject, _Object] = {}
 
-    def __call__(self, tracks: Sequence[Track], frame: "DecodedFrame | None" = None) -> list[Event]:
+    def __call__(
+        self, tracks: Sequence[TrackedObject], frame: "DecodedFrame | None" = None
+    ) -> list[Event]:
         """The new events, given the tracks after each frame. With `frame`, they keep a view."""
         events = []
         for track in tracks:
@@ -58,14 +60,14 @@ class EventFinder:
         """The events that would remain to be told if the source ended now."""
         return [event for track in self._objects for event in self._closing(track)]
 
-    def _closing(self, track: Track) -> list[Event]:
+    def _closing(self, track: TrackedObject) -> list[Event]:
         followed = self._objects[track]
         if track.id is None or not followed.is_countable:
             return []
         last = [event for watcher in followed.watchers for event in watcher.closing()]
         return self._named([*followed.waiting, *last], track)
 
-    def _named(self, events: list[Event], track: Track) -> list[Event]:
+    def _named(self, events: list[Event], track: TrackedObject) -> list[Event]:
         assert track.id is not None
         label = self._class_names[track.class_id]
         return [replace(e, label=label, track_id=track.id) for e in events]
@@ -161,17 +163,19 @@ class _Crossings:
                     direction=line.directions[offset > 0],
                     view=view,
                 )
-        if not self._is_beyond_margin(seen) or seen.time - self._since < CROSSING_SECONDS:
+        # One stray box is no crossing, so two in a row must be clear of the line.
+        is_clear = self._is_across(last) and self._is_across(seen)
+        if not is_clear or seen.time - self._since < CROSSING_SECONDS:
             return []
         events = self.closing()
         self._is_past, self._crossing = offset > 0, None
         return events
 
     def closing(self) -> list[Event]:
-        is_clear = self._last and self._is_beyond_margin(self._last)
+        is_clear = self._last and self._is_across(self._last)
         return [self._crossing] if self._crossing and is_clear else []
 
-    def _is_beyond_margin(self, seen: Sighting) -> bool:
+    def _is_across(self, seen: Sighting) -> bool:
         (x, y), (width, height) = self._line.normal, seen.size
         margin = math.hypot(x * width * MARGIN_WIDTHS, y * height * MARGIN_HEIGHTS)
-        return abs(self._line.offset(seen.feet)) > margin
+        return self._line.offset(seen.feet) * (-1 if self._is_past else 1) > margin

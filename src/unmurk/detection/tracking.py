@@ -1,25 +1,26 @@
 """Giving each object in a video one box, one id and one label.
 
-ByteTrack (Zhang et al., 2022) matches boxes from frame to frame. What it loses, as behind a pole or
-across dropped frames, is found again by its course and size.
+TrackTrack (Shim et al., 2025) matches boxes from frame to frame. What it loses, as behind a pole
+or across dropped frames, is found again by its course and size.
 """
 
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
-from trackforge import BYTETRACK
+from trackforge import TRACKTRACK
 
 from unmurk.detection.boxes import areas, intersections, ious
 from unmurk.detection.detections import Detections
-from unmurk.detection.tracks import Sighting, Track
+from unmurk.detection.tracks import Sighting, TrackedObject
 from unmurk.errors import UsageError
 
 MIN_CONFIDENCE = 0.35
 LABEL_SECONDS = 2.5
 _MATCHER_SECONDS = 1.0
+_MAX_MATCH_COST = 0.8
 _MAX_STEP_SECONDS = 2.0
-_DUPLICATE_IOU = 0.7
+_DUPLICATE_IOU = 0.6
 _PART_SHARE = 0.8
 _EDGE_SHARE = 0.012
 
@@ -40,16 +41,18 @@ class Tracker:
     ) -> None:
         if not frame_rate > 0:
             raise UsageError(f"frame_rate must be above 0, not {frame_rate}")
-        self.tracks: list[Track] = []
+        self.tracks: list[TrackedObject] = []
         self._step, self._time = 1 / frame_rate, -1 / frame_rate
         self._min_confidence, self._label_seconds = min_confidence, label_seconds
         self._ids = count(1)
-        self._found, self._track_of = Detections.empty(()), dict[int, Track]()
+        self._found, self._track_of = Detections.empty(()), dict[int, TrackedObject]()
         # People are matched apart from the rest, so that a rider never trades with a bicycle.
         self._matchers = {
-            is_person: BYTETRACK(
-                track_thresh=min_confidence,
+            is_person: TRACKTRACK(
                 det_thresh=min_confidence,
+                init_thresh=min_confidence,
+                match_thresh=_MAX_MATCH_COST,
+                min_hits=1,
                 track_buffer=max(2, round(_MATCHER_SECONDS * frame_rate)),
             )
             for is_person in (False, True)
@@ -68,13 +71,13 @@ class Tracker:
         seen, people = _sightings(found, time, size), _are_people(found)
         match_ids = self._match(found, people)
         track_of = self._continued(seen, people, match_ids)
-        for row, match_id in match_ids.items():
-            if row not in track_of and not _is_part(found, row):
-                track_of[row] = Track(seen[row], is_person=people[row])
+        for row in range(len(found)):
+            is_new = row not in track_of and seen[row].confidence >= self._min_confidence
+            if is_new and not _is_part(found, row):
+                track_of[row] = TrackedObject(seen[row], is_person=people[row])
                 self.tracks.append(track_of[row])
-            if row in track_of:
-                track_of[row].match_id = match_id
         for row, track in track_of.items():
+            track.match_id = match_ids.get(row, track.match_id)
             track.add(seen[row], votes[row], self._min_confidence)
         self._found, self._track_of = found, track_of
         self._advance(time)
@@ -104,11 +107,11 @@ class Tracker:
             for match_id, *_, place in matcher.update([(xywh[r], confidence[r], 0) for r in rows]):
                 if place is not None:
                     match_ids[rows[place]] = match_id
-        return dict(sorted(match_ids.items()))
+        return match_ids
 
     def _continued(
         self, seen: list[Sighting], people: list[bool], match_ids: dict[int, int]
-    ) -> dict[int, Track]:
+    ) -> dict[int, TrackedObject]:
         """The track that each row continues: by the matcher's word, or else by the best fit."""
         now = seen[0].time if seen else 0
         tracks = [track for track in self.tracks if not track.is_gone(now)]

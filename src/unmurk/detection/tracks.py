@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 Box: TypeAlias = tuple[float, float, float, float]
 
 SURE_CONFIDENCE = 0.8
-MIN_EVIDENCE = 0.4
+MIN_EVIDENCE = 0.5
 MIN_LABEL_SECONDS = 0.25
 MIN_LABEL_SHARE = 0.9
 VELOCITY_SECONDS = 1.0
@@ -16,6 +16,7 @@ EDGE_LOST_SECONDS = 1.0
 MAX_STILL_SHIFT = 0.3
 BASE_REACH, REACH_PER_SECOND, MAX_REACH = 0.5, 0.5, 1.5
 MAX_SIZE_RATIO = 1.8
+HEIGHT_SECONDS, MAX_HEIGHT_CHANGE = 2.0, 0.12
 
 
 class Sighting(NamedTuple):
@@ -26,6 +27,8 @@ class Sighting(NamedTuple):
     confidence: float
     is_at_edge: bool
     """Whether the picture's edge cuts the box."""
+    ground: float | None = None
+    """The row on which the object stands, if the box's bottom edge cannot be trusted."""
 
     @property
     def size(self) -> tuple[float, float]:
@@ -41,14 +44,14 @@ class Sighting(NamedTuple):
     def feet(self) -> tuple[float, float]:
         """The middle of the box's bottom edge, where the object meets the ground."""
         left, _, right, bottom = self.xyxy
-        return (left + right) / 2, bottom
+        return (left + right) / 2, bottom if self.ground is None else self.ground
 
     def distance(self, point: tuple[float, float]) -> float:
         """How far a point is from the centre, in units of the box's size."""
         return math.dist(self.centre, point) / math.sqrt(math.prod(self.size))
 
 
-class Track:
+class TrackedObject:
     """One object, from its first sighting until it has been out of sight for too long."""
 
     def __init__(self, first: Sighting, *, is_person: bool) -> None:
@@ -68,10 +71,12 @@ class Track:
         self._recent: deque[Sighting] = deque()
         self._votes: defaultdict[int, float] = defaultdict(float)
         self._evidence = 0.0
+        self._heights: deque[tuple[float, float]] = deque()
+        self._trusted_time = first.time
 
     def add(self, seen: Sighting, votes: dict[int, float], min_confidence: float) -> None:
         """Take a sighting, with the confidence of each label that the detector gave it."""
-        self.last, self.lost_seconds = seen, 0.0
+        self.last, self.lost_seconds = self._grounded(seen) if self.is_person else seen, 0.0
         self.sighting_count += 1
         self._evidence += max(0, seen.confidence - min_confidence)
         self._recent.append(seen)
@@ -83,6 +88,23 @@ class Track:
             for class_id, confidence in votes.items():
                 self._votes[class_id] += confidence**3  # A sure label outweighs several guesses.
             self.class_id = max(self._votes, key=self._votes.__getitem__)
+
+    def _grounded(self, seen: Sighting) -> Sighting:
+        """Keep a person's feet in place while the box is suddenly of another height.
+
+        That happens when their legs are hidden, or the box takes in someone else.
+        """
+        if seen.is_at_edge:
+            return seen
+        self._heights.append((seen.time, seen.size[1]))
+        while seen.time - self._heights[0][0] > HEIGHT_SECONDS:
+            self._heights.popleft()
+        usual = sorted(height for _, height in self._heights)[len(self._heights) // 2]
+        if abs(seen.size[1] / usual - 1) <= MAX_HEIGHT_CHANGE:
+            self._trusted_time = seen.time
+        elif seen.time - self._trusted_time <= HEIGHT_SECONDS / 2:
+            return seen._replace(ground=self.last.feet[1])
+        return seen
 
     @property
     def is_real(self) -> bool:
@@ -120,7 +142,7 @@ class Track:
         # It may have gone on, or slowed down.
         expected = ((x + (x - old_x) * ahead * s, y + (y - old_y) * ahead * s) for s in (1, 0.5))
         reach = min(BASE_REACH + REACH_PER_SECOND * elapsed, MAX_REACH)
-        return min(map(seen.distance, expected)) / reach
+        return min(map(seen.distance, expected)) / (reach if len(self._recent) > 1 else MAX_REACH)
 
     @property
     def _still_seconds(self) -> float:

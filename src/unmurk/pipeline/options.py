@@ -65,7 +65,7 @@ class Options:
         return bool(self.report_files or self.events)
 
     @property
-    def skips_still_frames(self) -> bool:
+    def skips_static_frames(self) -> bool:
         """Labels to train on are never copied from another frame."""
         return not (self.every_frame or self.yolo or self.coco)
 

@@ -21,7 +21,7 @@ from unmurk.pipeline.stages.draw import Draw
 from unmurk.pipeline.stages.find_events import FindEvents
 from unmurk.pipeline.stages.keep_unchanged import KeepUnchanged
 from unmurk.pipeline.stages.restore import Restore
-from unmurk.pipeline.stages.skip import FillStill, MarkStill
+from unmurk.pipeline.stages.skip import FillStatic, MarkStatic
 from unmurk.pipeline.stages.stack import MatchDepth, Stack
 from unmurk.pipeline.stages.stage import Prefetch, Stage
 from unmurk.pipeline.stages.track import Track
@@ -51,16 +51,16 @@ def stages_for(job: Job, models: Models, reader: Reader, sinks: Sequence[Sink]) 
         rate, is_steady, overlaps = float(reader.rate), True, not reader.is_live
     events = options.events if rate else None
     track = Track(rate, is_live=not overlaps) if rate and (options.track or events) else None
-    skips = rate and options.skips_still_frames and detector and not detector.is_tiled
+    skips = rate and options.skips_static_frames and detector and not detector.is_tiled
     stages = [
         Assess(is_steady=is_steady) if restorer else None,
         Stack(job.excerpt) if job.is_still else None,
         Crop(job.excerpt.crop) if job.excerpt.crop and not job.is_still else None,
-        MarkStill(detector) if detector and skips else None,
+        MarkStatic(detector) if detector and skips else None,
         PrepareDetection(detector) if detector else None,
         Prefetch() if overlaps else None,
         Detect(detector, overlaps) if detector else None,
-        FillStill(detector, overlaps) if detector and skips else None,
+        FillStatic(detector, overlaps) if detector and skips else None,
         track,
         FindEvents(events, track.tracker, models.class_names) if events and track else None,
         Restore(restorer, maps, overlaps) if restorer else None,

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class PrepareDetection(Stage):
-    """Sets `detector_input`, unless the frame is still."""
+    """Sets `detector_input`, unless the frame is static."""
 
     detector: "Detector"
 
     def __call__(self, frame: Frame) -> Frame:
-        if frame.is_still:
+        if frame.is_static:
             return frame
         size = frame.original.size
         small = to_uint8(frame.original.rgb(self.detector.input_size(*size)))

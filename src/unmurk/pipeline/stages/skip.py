@@ -21,8 +21,8 @@ _MIN_CONFIDENCE = 0.4
 _SAME_IOU = 0.6
 
 
-class MarkStill(Stage):
-    """Sets `is_still` on a video's frames in which no pixels have moved."""
+class MarkStatic(Stage):
+    """Sets `is_static` on a video's frames in which no pixels have moved."""
 
     def __init__(self, detector: "Detector") -> None:
         from unmurk.detection.motion import MotionDetector  # Loads FFmpeg.
@@ -32,11 +32,11 @@ class MarkStill(Stage):
     def __call__(self, frame: Frame) -> Frame:
         assert not isinstance(frame.original, PhotoPage)
         size = self._detector.input_size(frame.width, frame.height)
-        return frame if self._has_moved(frame.original, size) else replace(frame, is_still=True)
+        return frame if self._has_moved(frame.original, size) else replace(frame, is_static=True)
 
 
-class FillStill(Stage):
-    """Gives a still frame the last `detections`, unless it is time to look all the same.
+class FillStatic(Stage):
+    """Gives a static frame the last `detections`, unless it is time to look all the same.
 
     That is every few seconds, and for as long as boxes come, go or move, since the detector may see
     what is too faint to count as motion.
@@ -48,13 +48,13 @@ class FillStill(Stage):
         self._looked = self._changed = -math.inf
 
     def __call__(self, frame: Frame) -> Frame:
-        if frame.is_still:
+        if frame.is_static:
             is_following = frame.time - self._changed < FOLLOW_SECONDS
             if not is_following and frame.time - self._looked < LOOK_SECONDS:
                 return replace(frame, detections=self._last)
             # With as many threads as in `Detect`, or the runtime would load the model again.
             with scheduler.split(self._detect.worker_count):
-                frame = self._detect(self._prepare(replace(frame, is_still=False)))
+                frame = self._detect(self._prepare(replace(frame, is_static=False)))
         assert frame.detections is not None
         self._last, self._looked = frame.detections, frame.time
         if _has_new(self._last, self._at_change) or _has_new(self._at_change, self._last):

@@ -19,7 +19,7 @@ class Track(Stage):
     def __call__(self, frame: Frame) -> Frame:
         if frame.detections is None:
             return frame
-        if frame.is_still:
+        if frame.is_static:
             return replace(frame, detections=self.tracker.repeat(frame.time))
         found = self.tracker(frame.detections, frame.time, (frame.width, frame.height))
         return replace(frame, detections=found)
