@@ -53,13 +53,26 @@ def test_white_balance_leaves_grey_as_it_is(level):
     assert np.array_equal(result, grey)
 
 
-def test_denoise_runs_from_off_to_strong_and_leaves_the_exposure():
+@pytest.mark.parametrize("best", [False, True])
+def test_denoise_runs_from_off_to_strong_and_leaves_the_exposure(best):
     night = NIGHT.copy()
     night[:128, :128] = 20
-    results = [unmurk.restore(noisy(night), denoise=each) for each in (0, 0.5, 1, 2)]
-    grain = [result[16:112, 16:112].std() for result in results]
+    results = [unmurk.restore(noisy(night), denoise=each, best=best) for each in (0, 0.5, 1, 2)]
+    grain = [np.diff(result[16:96, 16:96] * 1.0, axis=1).std() for result in results]
     assert grain == sorted(grain, reverse=True) and grain[2] < 0.4 * grain[0]
     assert np.ptp([result.mean() for result in results]) < 3
+
+
+def test_best_has_the_same_tones():
+    fast, best = (unmurk.restore(NIGHT, denoise=0, best=each) for each in (False, True))
+    assert abs(fast - best.astype(int)).max() <= 1
+
+
+def test_best_removes_the_blotches_of_a_large_photo():
+    blotches = noisy(np.full((32, 256, 3), 20, np.uint8), 2)
+    night = noisy(cv2.resize(blotches, None, fx=8, fy=8), 1)
+    fast, best = (unmurk.restore(night, "lowlight", best=each) for each in (False, True))
+    assert best[64:-64, 64:-64].std() < 0.6 * fast[64:-64, 64:-64].std()
 
 
 def test_both_brightens_and_then_dehazes_whatever_the_verdict():
@@ -99,6 +112,7 @@ def test_strength_0_switches_the_controls_off():
         ({"exposure": float("nan")}, "exposure"),
         ({"denoise": -1}, r"denoise must lie in 0\.\.2"),
         ({"denoise": 0, "model": "lmcv"}, "lmcv has no denoise control"),
+        ({"best": True, "model": "diie"}, "best is a low-light model"),
     ],
 )
 def test_wrong_controls_are_named(options, message):

@@ -39,6 +39,13 @@ def form(*parts):
         ("night.jpg", "", "", "jpg", "image/jpeg"),
         ("night.png", "strength=0.5", "--strength 0.5", "png", "image/png"),
         ("night.tif", "mode=dehaze&format=webp", "--mode dehaze", "webp", "image/webp"),
+        (
+            "night.png",
+            "mode=both&exposure=-1&denoise=2&white_balance=true",
+            "--mode both --exposure -1 --denoise 2 --white-balance",
+            "png",
+            "image/png",
+        ),
         ("night.avi", "", "", "mp4", "video/mp4"),
     ],
 )

@@ -32,6 +32,9 @@ def command(
     strength: Annotated[
         float, typer.Option(metavar="S", min=0, max=1, help="From 0, untouched, to 1, in full.")
     ] = 1.0,
+    best: Annotated[
+        bool, typer.Option("--best", help="Remove far more noise, for photos. Ten times slower.")
+    ] = False,
     exposure: Annotated[
         float,
         typer.Option(metavar="STOPS", min=-4, max=4, help="Brighter or darker than the usual."),
@@ -70,7 +73,7 @@ def command(
     \b
     Examples:
       unmurk restore night.jpg
-      unmurk restore party.jpg --exposure -0.5 --white-balance
+      unmurk restore party.jpg --best --exposure -0.5 --white-balance
       unmurk restore foggy.heic -o clear.jpg --mode dehaze --strength 0.7
       unmurk restore holiday/ dashcam.mp4 -o restored/
       unmurk restore dashcam.mp4 --start 1:02.5 --crop 600,400,200,80 --stack 15 -o plate.png
@@ -100,6 +103,7 @@ def command(
                 model,
                 strength,
                 device,
+                best=best,
                 exposure=exposure,
                 denoise=denoise,
                 white_balance=white_balance,

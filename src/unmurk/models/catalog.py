@@ -44,6 +44,13 @@ BUILT_IN = {
             _LOWLIGHT_DATA,
             _LOWLIGHT_TERMS,
         ),
+        BuiltIn(
+            "lowlight-best",
+            "lowlight",
+            "lowlight with a far stronger denoiser, for --best",
+            _LOWLIGHT_DATA,
+            _LOWLIGHT_TERMS,
+        ),
         BuiltIn("lowlight-lol", "lowlight", "lowlight, on LOL alone", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("diie", "lowlight", "the published DIIE network", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("lmcv", "lowlight", "local maximum colour value", "none", "MIT", classical=True),

@@ -36,12 +36,12 @@ def _greyness(thumbnail: Tensor) -> Tensor:
 class LocalLowlight(nn.Module):
     """With `spares_bright`, the effect fades to exactly nothing as a photo nears good exposure.
 
-    Its first global parameter is the caller's `denoise` control: 1 unless it is replaced.
+    Its first two global parameters are the caller's to replace: the `denoise` control, which is 1,
+    and how far to denoise the smaller copies as well, which is 0.
     """
 
     task = "lowlight"
     architecture = "local"
-    size_multiple = 16
     tolerates_bfloat16 = True  # Only the convolutions that estimate noise are rounded.
 
     def __init__(
@@ -50,6 +50,9 @@ class LocalLowlight(nn.Module):
         super().__init__()
         self.settings = {"spares_bright": spares_bright, "denoiser": denoiser}
         self.tones = ToneMapper()
+        # The large denoiser also runs on smaller copies, where coarse noise looks fine-grained.
+        self.halvings = 2 if denoiser == "unet" else 0
+        self.size_multiple = 16 << self.halvings
         code = NOISE_STATISTICS + 1
         self.denoiser = (
             UNetDenoiser(code)
@@ -62,15 +65,38 @@ class LocalLowlight(nn.Module):
         thumbnail = make_thumbnail(image)
         need = need_for_light(thumbnail)
         one = need * 0 + 1
-        decided = [one, need if self.settings["spares_bright"] else one, _greyness(thumbnail)]
-        decided += [measure_noise(image), self.tones.decide(thumbnail)]
+        decided = [
+            one,
+            one * 0,
+            need if self.settings["spares_bright"] else one,
+            _greyness(thumbnail),
+        ]
+        decided.append(self.tones.decide(thumbnail))
+        decided += map(measure_noise, self._copies(image))
         parameters = self.smoothing(torch.cat(decided, 1))
-        sizes = (1, 1, 1, NOISE_STATISTICS, sum(CURVE_PARTS))
-        denoise, need, greyness, noise, curve = parameters.split(sizes, 1)
+        sizes = [1, 1, 1, 1, sum(CURVE_PARTS), *[NOISE_STATISTICS] * (1 + self.halvings)]
+        control, coarse, need, greyness, curve, *noises = parameters.split(sizes, 1)
 
         toned, transmission, log_gain = self.tones(image, thumbnail, curve, need)
-        restored = self.denoise(toned, log_gain, noise, denoise, need, 1 - greyness)
+        amounts = [need, *[need * torch.maximum(coarse, control - 1)] * self.halvings]
+        scales = zip(self._copies(toned), self._copies(log_gain), noises, amounts, strict=True)
+        change = None
+        for copy, gain, noise, amount in reversed(list(scales)):
+            given = (
+                copy
+                if change is None
+                else copy + functional.interpolate(change, scale_factor=2, mode="bilinear")
+            )
+            restored = self.denoise(given, gain, noise, control, amount, 1 - greyness)
+            change = restored - copy
         return LowlightOutput(restored, transmission, transmission - image, parameters)
+
+    def _copies(self, planes: Tensor) -> list[Tensor]:
+        """`planes` at each size that is denoised, the largest first."""
+        copies = [planes]
+        for _ in range(self.halvings):
+            copies.append(functional.avg_pool2d(copies[-1], 2))
+        return copies
 
     def denoise(
         self,

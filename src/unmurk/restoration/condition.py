@@ -24,7 +24,9 @@ Array: TypeAlias = Any  # A NumPy array, or in training a tensor: PyTorch is not
 
 WEIGHTS = WEIGHTS_FOLDER / "condition.onnx"
 THRESHOLD = 0.5
-CERTAIN = 0.97
+# From these scores on, a treatment is applied in full.
+CERTAIN_HAZE, CERTAIN_BACKLIGHT = 0.97, 0.85
+DOUBTFUL_DARK_HAZE = 0.75
 SIDE, CELL = 64, 8
 _RANKS = (np.array([0.1, 0.5, 2, 5, 15, 30, 50, 70, 85, 95, 98, 99.7]) / 100 * SIDE**2).astype(int)
 CELL_CUES, PHOTO_CUES = 14, 2 * len(_RANKS)
@@ -65,12 +67,13 @@ class Condition:
     @property
     def brightening_share(self) -> float:
         """How much of the brightening to apply. Doubtful backlight gets less."""
-        return 1 if self.dark else _share(self.backlight)
+        return 1 if self.dark else _ramp(self.backlight, THRESHOLD, CERTAIN_BACKLIGHT)
 
     @property
     def dehazing_share(self) -> float:
-        """How much of the dehazing to apply. Doubtful haze gets less."""
-        return _share(self.haziness)
+        """How much of the dehazing to apply. Doubtful haze gets less, above all in the dark."""
+        doubtful = THRESHOLD + (DOUBTFUL_DARK_HAZE - THRESHOLD) * self.darkness
+        return _ramp(self.haziness, doubtful, CERTAIN_HAZE)
 
     def __str__(self) -> str:
         if self.backlit:
@@ -78,8 +81,8 @@ class Condition:
         return ("fine", "dark", "hazy", "both")[self.dark + 2 * self.hazy]
 
 
-def _share(score: float) -> float:
-    return min(1, max(0, (score - THRESHOLD) / (CERTAIN - THRESHOLD)))
+def _ramp(score: float, low: float, high: float) -> float:
+    return min(1, max(0, (score - low) / (high - low)))
 
 
 @delays_exit()

@@ -14,7 +14,7 @@ from unmurk.backends.interface import Smoother
 from unmurk.concurrency.shutdown import delays_exit
 from unmurk.errors import UsageError
 from unmurk.image.conversion import to_rgb
-from unmurk.image.formats import Format, Picture, format_of
+from unmurk.image.formats import Format, Picture, checked_size, format_of
 from unmurk.image.pixels import Pixels
 from unmurk.media.images import ImageLike, map_colour
 from unmurk.models.devices import Device, device_for_model
@@ -32,6 +32,8 @@ PictureT = TypeVar("PictureT", bound=Picture, covariant=True)
 
 MAX_EXPOSURE = 4.0
 MAX_DENOISE = 2.0
+# Between these long sides, a photo's noise grows from single pixels to blotches.
+_COARSE_NOISE_SIDES = (700, 2000)
 # In the order that they run, since the dehazer knows daylight. Each names its default model too.
 _TASKS = ("lowlight", "dehaze")
 
@@ -98,14 +100,17 @@ class Restorer:
             "dehaze": choose_model("dehaze"),
         }
         named = None if model is None else choose_model(model)
+        self._sets_denoising = best or denoise != 1
         if named:
             task = _task_of(named, mode)
             mode = task if mode == "auto" else mode
             self._models[task] = named
             if best and task == "lowlight":
                 raise UsageError(f"best is a low-light model of its own; leave out it or {model}")
-            if denoise != 1 and task == "lowlight" and not _takes_denoise(named):
-                raise UsageError(f"{model} has no denoise control, as `lowlight` has")
+            if task == "lowlight":
+                self._sets_denoising = _takes_denoise(named)
+                if denoise != 1 and not self._sets_denoising:
+                    raise UsageError(f"{model} has no denoise control, as `lowlight` has")
         self.mode: Mode = mode
         self.strength, self.exposure, self.denoise = strength, exposure, denoise
         self.best, self.white_balance = best, white_balance
@@ -169,7 +174,9 @@ class Restorer:
                 share = np.array([adjusting.share_beside_lamps(sample_of(picture))], np.float32)
                 held_back = 1 - (smooth("lamps", share) if smooth else share).item()
                 strength *= 1 - held_back * self._share("dehaze", condition)
-            picture = model.restore(picture, strength, self._smoother(task, smooth), result)
+            picture = model.restore(
+                picture, strength, self._smoother(task, picture, smooth), result
+            )
         if exposes_anew or treatment.adjust:
             picture = self._adjust(picture, hazy if exposes_anew else None, result, smooth)
         names = (*(step.name for step in steps.values()), *["adjust"] * treatment.adjust)
@@ -219,14 +226,18 @@ class Restorer:
         share = condition.dehazing_share if task == "dehaze" else condition.brightening_share
         return share if self.mode == "auto" else 1
 
-    def _smoother(self, task: str, smooth: StepSmoother | None) -> Smoother | None:
+    def _smoother(
+        self, task: str, picture: Picture, smooth: StepSmoother | None
+    ) -> Smoother | None:
+        """What a model calls with its global parameters: smoothing, then the denoise controls."""
         own = functools.partial(smooth, task) if smooth else None
-        if task != "lowlight" or self.denoise == 1:
+        if task != "lowlight" or not self._sets_denoising:
             return own
+        coarse = np.interp(max(checked_size(picture)), _COARSE_NOISE_SIDES, (0, 1))
 
         def with_denoise(parameters: NDArray[np.float32]) -> NDArray[np.float32]:
             smoothed = own(parameters) if own else parameters
-            return np.concatenate([[self.denoise], smoothed[1:]], dtype=np.float32)
+            return np.concatenate([[self.denoise, coarse], smoothed[2:]], dtype=np.float32)
 
         return with_denoise
 

@@ -30,7 +30,8 @@ _VERDICTS = ("dark", "hazy", "backlit")
 
 @dataclass(frozen=True, kw_only=True)
 class ConditionRecipe(Recipe):
-    false_alarm_cost: Amount = 1  # of touching a good photo, where missing a bad one costs 1
+    # Added to the logits of dark, hazy and backlit in the model file: above 0, more are called so.
+    biases: tuple[float, float, float] = (0, 0, 0)
     cue_noise: Amount = 0.03  # keeps the few real fog photos from being learnt by heart
 
 
@@ -66,8 +67,8 @@ class ConditionTask(Task[ConditionRecipe]):
         batch = torch.randint(self.photo_count, (self.recipe.batch_size,), device=self.device)
         cues, labels = (tensor[batch] for tensor in self._training)
         logits = self.network(cues + self.recipe.cue_noise * self.rng.normal(tuple(cues.shape)))
-        costs = (labels == 1) + self.recipe.false_alarm_cost * (labels == 0)
-        loss = functional.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), costs)
+        is_labelled = labels.isfinite().float()
+        loss = functional.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), is_labelled)
         yield "network", {"cross_entropy": loss}
 
     def validate(self, network: nn.Module, pictures: Path) -> dict[str, float]:
@@ -78,6 +79,10 @@ class ConditionTask(Task[ConditionRecipe]):
             "accuracy": float(right.mean()),
             **dict(zip(_VERDICTS, right.tolist(), strict=True)),
         }
+
+    def export(self, network: nn.Module, path: Path) -> None:
+        network.get_parameter("verdict.bias").data += torch.tensor(self.recipe.biases)
+        super().export(network, path)
 
 
 def _maker_for(folder: Path) -> Callable[[Sequence[Path], Generator], Iterator[Example]]:

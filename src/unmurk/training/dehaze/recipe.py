@@ -37,6 +37,8 @@ class DehazeRecipe(Recipe):
     gan_weight: Amount = 0
     nce_weight: Amount = 0
     nce_identity_weight: Amount = 0
+    nce_patches: PositiveCount = 256  # from each layer
+    nce_width: PositiveCount = 256  # of its projections
     calm_weight: Amount = 0
     prior_weight: Amount = 0
 

@@ -74,7 +74,9 @@ class DehazeTask(Task[DehazeRecipe]):
         self.discriminator = PatchDiscriminator(
             width=recipe.discriminator_width, normalised=recipe.discriminator_norm
         )
-        self.patch_nce = PatchNCE(self.network.feature_widths)
+        self.patch_nce = PatchNCE(
+            self.network.feature_widths, patches=recipe.nce_patches, width=recipe.nce_width
+        )
         self.ssim_loss = SsimLoss()
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:

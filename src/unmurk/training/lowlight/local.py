@@ -75,7 +75,7 @@ class LocalLosses:
 
     def __call__(self, network: LocalLowlight) -> dict[str, Tensor]:
         losses = self._tone_losses(network) if self._recipe.tone_batch_size else {}
-        return losses | self._noise_losses(network)
+        return losses if self._recipe.tones_only else losses | self._noise_losses(network)
 
     def _pair_count(self, count: int) -> int:
         share = self._recipe.pair_share if self._photos else 1

@@ -26,8 +26,9 @@ class LowlightRecipe(Recipe):
     video_share: Share = 0  # of the unpaired photos, whose colour is then coded as video's is
     denoiser: Literal["pyramid", "unet"] = "pyramid"  # local: the small one, or that of `best`
     tone_batch_size: Count = 20  # local: thumbnails in a step; 0 keeps the tones as they are
+    tones_only: bool = False  # local: keep the denoiser as it is
     bracket_share: Share = 0.4  # local: of the thumbnails, when there are exposure brackets
-    lit_weight: Amount = 0.3  # local: against losing contrast in what was well lit already
+    lit_weight: Amount = 0.25  # local: against losing contrast in what was well lit already
     l1_weight: Amount = 1
     rmsle_weight: Amount = 1
     ssim_weight: Amount = 1
@@ -45,5 +46,7 @@ class LowlightRecipe(Recipe):
             raise UsageError(f"crop must be 0, or a multiple of 8 from 16 up, not {self.crop}")
         if not any(self.loss_weights.values()):
             raise UsageError("one loss weight must be above 0")
+        if self.tones_only and not self.tone_batch_size:
+            raise UsageError("tones_only needs a tone_batch_size above 0")
         if self.separate and not self.correction:
             raise UsageError("separate needs correction = true: there is no CM to train")

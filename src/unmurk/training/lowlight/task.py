@@ -183,6 +183,7 @@ def _make_local(recipe: LowlightRecipe, start: nn.Module | None) -> LocalLowligh
         network.tones = start.tones
         if type(start.denoiser) is type(network.denoiser):
             network.denoiser = start.denoiser
+    network.denoiser.requires_grad_(not recipe.tones_only)
     network.tones.requires_grad_(bool(recipe.tone_batch_size))
     return network
 

@@ -55,7 +55,7 @@ def _open_shadows(night: Tensor, sky: Tensor) -> Tensor:
     """A gamma curve on brightness alone that exposes the ground well, and keeps black black."""
     level = night.amax(1, keepdim=True)
     darkest = functional.avg_pool2d(level, 8).amin((2, 3), keepdim=True)
-    black = (0.6 * darkest).clamp_max(0.04)
+    black = (0.75 * darkest).clamp_max(0.08)
     above = ((level - black) / (1 - black)).clamp_min(0)
 
     def lift(levels: Tensor, power: Tensor) -> Tensor:
