@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from unmurk import Restorer, restore_files, restore_frames
+from unmurk import Restorer, UnmurkError, restore_files, restore_frames
 from unmurk.media import video_reading
 from unmurk.media.excerpt import Excerpt, format_time
 
@@ -16,6 +16,13 @@ AS_IT_IS = Restorer(strength=0)
 KINDS = {
     "a.mp4": {"options": {"g": "20"}},
     "open-gop.mp4": {"options": {"x264-params": "keyint=20:open-gop=1:scenecut=0:b-adapt=0"}},
+    "refresh.mp4": {"options": {"x264-params": "keyint=20:intra-refresh=1"}},
+    "refresh.ts": {"options": {"x264-params": "keyint=20:intra-refresh=1"}},
+    "edited.mp4": {"options": {"g": "20"}, "stamps": range(-400, 5600, 40)},
+    "late.mkv": {"options": {"g": "20"}, "stamps": range(5000, 11000, 40)},
+    "a.mpg": {"codec": "mpeg2video", "options": {"bf": "2"}},
+    "a.wmv": {"codec": "wmv2"},
+    "b-frames.avi": {"codec": "mpeg4", "options": {"bf": "2"}},
     "fragments.mp4": {"options": {"g": "20"}, "container_options": {"movflags": "frag_keyframe"}},
     "a.mkv": {"options": {"g": "20"}},
     "a.ts": {"options": {"g": "20"}},
@@ -75,6 +82,18 @@ def test_little_but_the_excerpt_is_decoded(tmp_path, make_video, pictures, monke
     monkeypatch.setattr(video_reading, "check_picture", lambda picture, _: decoded.append(picture))
     assert len(list(restore_frames(path, AS_IT_IS, start=10, end=10.2))) == 5
     assert len(decoded) <= 5 + 20 + 12
+
+
+def test_a_recording_that_broke_off_gives_what_it_has(tmp_path, make_video, pictures, caplog):
+    path = make_video(tmp_path / "a.mkv", pictures, options={"g": "20"})
+    whole = frames_of(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert_same(frames_of(path, start=1, end=2), whole[25:50])
+    assert not caplog.text
+    with pytest.raises(UnmurkError, match="cut short"):
+        frames_of(path, start=1, end=5.9)
+    assert frames_of(path, start=3, stack=80)[0][:2] == (75, 3)
+    assert "damaged near that moment" in caplog.text
 
 
 def make_flash_and_beep(path, codec):
@@ -227,3 +246,17 @@ def test_what_cannot_be_done_is_refused(clip, tmp_path, unmurk, options, message
 @pytest.mark.parametrize("text", ["0:00", "0:12.5", "12:00", "1:00:02.25"])
 def test_a_time_is_written_as_it_is_read(text):
     assert format_time(Excerpt.parse(text).start) == text
+
+
+@pytest.mark.parametrize("start", [0, 0.3, 0.56])
+def test_a_stack_is_clearer_than_its_frame(tmp_path, make_video, scenes, start):
+    pictures = [scenes.darken(np.roll(scenes.day, i, 1), 0.2, 4, seed=i) for i in range(15)]
+    path, crop = make_video(tmp_path / "a.mp4", pictures), (20, 10, 90, 70)
+    ((index, time, one),) = frames_of(path, start=start, crop=crop, stack=1)
+    ((*place, merged),) = frames_of(path, start=start, crop=crop, stack=15)
+    assert place == [index, time]
+    truth = np.roll(scenes.day, index, 1)[10:80, 20:110] * 0.2
+    assert np.std(merged - truth) < np.std(one - truth) / 1.6
+    (restored,) = restore_frames(path, start=start, crop=crop, stack=15)
+    assert restored.image.dtype == np.uint8
+    assert restored.image.mean() > 1.5 * merged.mean()

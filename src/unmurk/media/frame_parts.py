@@ -37,7 +37,6 @@ class StackedFrame(CroppedFrame):
 
     pixels: Pixels
     """uint16 [H,W,3], whatever the source's depth."""
-    frame_count: int
 
     @property
     def format(self) -> Format:

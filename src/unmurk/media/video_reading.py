@@ -3,8 +3,10 @@
 import copy
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,6 +46,7 @@ _PROBE_ALL = {
     "scan_all_pmts": "1",
     "fflags": "+nobuffer",
 }
+_EXTRA_LEAD_IN_SECONDS = (0, 4, 60)
 _MPEG_STREAMS = ("mpegts", "mpeg")
 _STREAMING_FORMATS = (*_MPEG_STREAMS, "flv", "live_flv", "dhav", "hls", "ogg")
 
@@ -140,7 +143,7 @@ class VideoReader:
     def reopen(self) -> Self:
         """A second reader of the same `path`, from its start, with the same tracks and times."""
         twin = copy.copy(self)
-        twin._side_packets, twin._faults = [], []
+        twin._side_packets, twin._faults, twin._span = [], [], None
         twin._use(open_container(f"file:{self.path}", self.name, options=self._options))
         return twin
 
@@ -179,18 +182,42 @@ class VideoReader:
         return clock.restamp(self._demux())
 
     def __iter__(self) -> Iterator[DecodedFrame]:
-        if self._is_still or self.excerpt.is_trimmed:
-            span = Span(self.excerpt, self.stream, self.rate, self.name, is_still=self._is_still)
-            self._span = span
-            if self.path or "mp4" in self.container.format.name:  # Others' index is at their end.
-                span.seek(self.container, self._start)
-        yield from self._span.trim(self._frames()) if self._span else self._frames()
+        is_whole = not (self._is_still or self.excerpt.is_trimmed)
+        frames = self._frames() if is_whole else self._excerpt_frames()
+        if self._is_still:  # The last moment of a recording that broke off may be what is wanted.
+            window = list(frames)
+            if self._faults or self._patched_count:
+                log.warning("%s: damaged near that moment; the picture may be wrong", self.name)
+            yield from window
+            return
+        yield from frames
         if self._faults:
             raise DamagedVideoError(f"{self.name}: {self._faults[-1]}")
         if patched := self._patched_count:
             log.warning("%s: %d damaged frames were patched up while decoding", self.name, patched)
 
-    def _frames(self) -> Iterator[DecodedFrame]:
+    def _excerpt_frames(self) -> Iterator[DecodedFrame]:
+        # After a key frame that only begins an intra refresh, the first pictures cannot be decoded.
+        for extra in _EXTRA_LEAD_IN_SECONDS:
+            span = self._span = Span(
+                self.excerpt, self.stream, self.rate, self.name, extra, is_still=self._is_still
+            )
+            if self.path or "mp4" in self.container.format.name:  # Others' index is at their end.
+                span.seek(self.container, self._start)
+            with closing(self._frames()) as frames:
+                first = list(islice(frames, 1))
+                if (
+                    span.is_early_enough(first)
+                    or not self.path
+                    or extra == _EXTRA_LEAD_IN_SECONDS[-1]
+                ):
+                    yield from span.trim(chain(first, frames))
+                    return
+            self.close()
+            self._side_packets, self._faults = [], []
+            self._use(open_container(f"file:{self.path}", self.name, options=self._options))
+
+    def _frames(self) -> Generator[DecodedFrame, None, None]:
         held: DecodedFrame | None = None
         orientation = 0
         for picture, time, duration in self._timed_pictures():
@@ -208,10 +235,11 @@ class VideoReader:
                 yield held
             held = DecodedFrame(index, time, duration, picture, orientation, self._side_packets)
             self._side_packets = []
-        if held is None:
+        if held:
+            held.packets += self._side_packets
+            yield held
+        elif not (self._span and self._span.skipped_count):
             raise UnmurkError(f"{self.name}: damaged: no frame can be decoded")
-        held.packets += self._side_packets
-        yield held
 
     def _timed_pictures(self) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
         """Each picture with its time and duration. Times rise, also where they are missing."""
@@ -224,7 +252,7 @@ class VideoReader:
             stamp = picture.dts if uses_dts else picture.pts
             first = self._span.first_time if self._span else Fraction(0)
             if uses_dts and last is None:
-                origin = (stamp or 0) * unit - first
+                origin = self._decoder_delay() if first else (stamp or 0) * unit
             duration = (0 if uses_dts else picture.duration or 0) * unit or 1 / self.rate
             if stamp is None:
                 time = first if last is None else last + duration
@@ -232,6 +260,15 @@ class VideoReader:
                 time = stamp * unit - origin
             last = time if last is None or time > last else last + self.time_base
             yield picture, last, duration
+
+    def _decoder_delay(self) -> Fraction:
+        """The decoding time at which the first picture of the file comes out."""
+        if not self.path:
+            return self.stream.codec_context.has_b_frames / self.rate
+        with closing(self.reopen()) as twin:
+            return next(
+                ((picture.dts or 0) * self.time_base for picture in twin._decode()), Fraction(0)
+            )
 
     def _stated_duration(self) -> Fraction:
         if self.container.format.name == "avi":  # FFmpeg shrinks it to fit a truncated file.

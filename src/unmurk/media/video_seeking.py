@@ -38,13 +38,21 @@ class Span:
     """
 
     def __init__(
-        self, excerpt: Excerpt, stream: av.VideoStream, rate: Fraction, name: str, *, is_still: bool
+        self,
+        excerpt: Excerpt,
+        stream: av.VideoStream,
+        rate: Fraction,
+        name: str,
+        extra_lead_in: int,
+        *,
+        is_still: bool,
     ) -> None:
         self._stream, self._rate, self._name = stream, rate, name
         self._still_frames = (excerpt.stack or 1) if is_still else 0
         self._start = Fraction(str(excerpt.start))
         self._end = math.inf if excerpt.end == math.inf else Fraction(str(excerpt.end))
-        self._lead_in = self._start - self._still_frames / rate
+        self._needed_from = self._start - self._still_frames / rate
+        self._lead_in = self._needed_from - extra_lead_in
         self.origin = Fraction(0)
         """The source's time of the first frame, where the output's clock begins."""
         self.skipped_count = 0
@@ -52,7 +60,7 @@ class Span:
         self.first_time = Fraction(0)
         """The time of that packet."""
         self.is_cut_off = False
-        """Whether reading stopped before the end of the file."""
+        """Whether decoding stopped before the end of the file."""
         self._has_jumped, self._reached = False, Fraction(0)
         self._uncounted_from: Fraction | None = None
         self._lead_in_times: list[Fraction] = []
@@ -75,15 +83,15 @@ class Span:
         held: list[Packet] = []
         side: list[Packet] = []
         held_bytes = count = overshoot = 0
-        is_waiting = self._lead_in > 0
+        is_waiting, has_begun = self._lead_in > 0, False
         stop = self._start if self._still_frames else self._end
         for packet in packets:
             if packet.stream_index != self._stream.index:
                 side.append(packet)
-            elif count or packet.is_keyframe or not is_waiting:
-                if not count and self._has_jumped:
+            elif has_begun or packet.is_keyframe or not is_waiting:
+                if not has_begun and self._has_jumped:
                     count = self.skipped_count = self._count_before(packet, zero)
-                time = self._time_of(packet, count)
+                time, has_begun = self._time_of(packet, count), True
                 self._reached = max(self._reached, time + 1 / self._rate)
                 if is_waiting and packet.is_keyframe and time <= self._lead_in:
                     held, held_bytes, self.skipped_count, self._lead_in_times = [], 0, count, []
@@ -93,9 +101,10 @@ class Span:
                 if overshoot <= self._still_frames + _MAX_REORDERED_FRAMES:
                     held.append(packet)
                     held_bytes += packet.size
-                elif self._still_frames or time > stop + _MAX_SOUND_LAG_SECONDS:
+                else:
                     self.is_cut_off = True
-                    break
+                    if self._still_frames or time > stop + _MAX_SOUND_LAG_SECONDS:
+                        break
                 if not packet.is_discard:
                     count += 1
                     self._lead_in_times += [time] * (time < self._start + 1)
@@ -104,6 +113,11 @@ class Span:
                 yield from (*held, *side)
                 held, side = [], []
         yield from (*held, *side)
+
+    def is_early_enough(self, first: list[DecodedFrame]) -> bool:
+        """Whether the first frame decoded, if any, leaves none of the wanted ones before it."""
+        is_late = not first or first[0].time > self._needed_from + _TOLERANCE
+        return not (self.skipped_count and is_late)
 
     def first_index(self, time: Fraction) -> int:
         """The source's number for the first frame that is decoded, which is shown at `time`."""

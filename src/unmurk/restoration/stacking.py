@@ -15,11 +15,13 @@ from unmurk.image.pixels import Pixels, full_scale
 from unmurk.media.excerpt import Region
 
 # A difference counts in full up to the first of these, in standard deviations of the noise.
-_MATCH, _MISMATCH = 2.5, 4.0
-_SCALES = (1.0, 3.0)  # Blurs: the first shows a small object, and the second a faint one.
+_MATCH, _MISMATCH = 1.8, 3.0
+_SCALES = (1.0, 2.5)  # Blurs: the first shows a small object, and the second a faint one.
 _MIN_NOISE = 0.3 / 255
-_EDGE_TOLERANCE = 0.25  # In pixels. Aliasing and compression make edges differ, even if aligned.
-_MIN_MATCHING_SHARE = 0.35
+_EDGE_TOLERANCE = 0.1  # In pixels. Aliasing and compression make edges differ, even if aligned.
+_MIN_MATCHING_SHARE = 0.2
+_MAX_COARSE_NOISE = 0.6  # As a share of the fine noise. Any more is a mismatch.
+_MAX_FITS = 4
 _MAX_GAIN = 1.25
 _MAX_SAMPLES = 100_000
 
@@ -60,16 +62,19 @@ def _track(
             grey = _grey(_floats(frames[number]()))
             # Half of the last step is expected again: a car keeps its course, but a hand shakes.
             before, guess = warp, alignment.shift(*(warp - before)[:2, 2] / 2) @ warp
-            warp = alignment.refine(template, grey, alignment.search(template, grey, guess))
-            # Whatever moves by itself has pulled at that fit, so it is made again without them.
-            differences = _differences(template, alignment.warped(grey, warp, base.shape))
-            mask = _weights(differences, _spreads(differences), template) > 0.5
-            warp = warps[number] = alignment.refine(template, grey, warp, mask)
-            warp /= warp[2, 2]
-            spreads.append(
-                _spreads(_differences(template, alignment.warped(grey, warp, base.shape)))
-            )
-    return warps, np.quantile(spreads or [np.zeros(2)], 0.4, axis=0, method="lower")
+            warp, mask = alignment.search(template, grey, guess), None
+            # Whatever moves by itself pulls at a fit, and is left out of the next one.
+            for _ in range(_MAX_FITS):
+                warp = alignment.refine(template, grey, warp, mask)
+                differences = _differences(template, alignment.warped(grey, warp, base.shape))
+                spread = _spreads(differences, mask)
+                spread[1] = min(spread[1], _MAX_COARSE_NOISE * spread[0])
+                earlier, mask = mask, _weights(differences, spread, template) > 0.5
+                if abs(mask.mean() - (1 if earlier is None else earlier.mean())) < 0.01:
+                    break
+            warp = warps[number] = warp / warp[2, 2]
+            spreads.append(spread)
+    return warps, np.quantile(spreads or [np.zeros(2)], 0.25, axis=0, method="lower")
 
 
 def _compare(base: Pixels, pixels: Pixels, warp: Warp, noise: Pixels) -> tuple[Pixels, Pixels]:
@@ -93,9 +98,10 @@ def _differences(template: Pixels, grey: Pixels) -> list[Pixels]:
     return [_blur(difference, scale) for scale in _SCALES]
 
 
-def _spreads(differences: Sequence[Pixels]) -> Pixels:
+def _spreads(differences: Sequence[Pixels], mask: Pixels | None = None) -> Pixels:
     """The standard deviation of each difference, whatever lies in under half of the picture."""
-    return np.array([1.48 * np.median(np.abs(_sampled(values))) for values in differences])
+    chosen = _sampled(mask) if mask is not None and _sampled(mask).any() else ...
+    return np.array([1.48 * np.median(np.abs(_sampled(each)[chosen])) for each in differences])
 
 
 def _weights(differences: Sequence[Pixels], noise: Pixels, template: Pixels | None) -> Pixels:

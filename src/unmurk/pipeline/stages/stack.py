@@ -16,7 +16,6 @@ from unmurk.pipeline.stages.crop import Crop, check_inside
 from unmurk.pipeline.stages.stage import Frames, Stage
 
 if TYPE_CHECKING:
-    from unmurk.media.frame_parts import StackedFrame
     from unmurk.media.frames import DecodedFrame
 
 log = logging.getLogger("unmurk")
@@ -42,16 +41,15 @@ class Stack(Stage):
         from unmurk.restoration.stacking import stack  # Loads OpenCV.
 
         originals = [cast("DecodedFrame", frame.original) for frame in window]
-        place = next(i for i, o in enumerate(originals) if is_unfinished_at(o, self.excerpt.start))
+        shown = (i for i, o in enumerate(originals) if is_unfinished_at(o, self.excerpt.start))
+        place = next(shown, 0)
         frame = window[place]
         region = self.excerpt.crop or Region(0, 0, frame.width, frame.height)
         check_inside(region, frame)
         pixels, count = stack([partial(_precise_rgb, o) for o in originals], place, region)
         if count < len(window):
             log.info("%s: %d of %d frames match, and are merged", frame.source, count, len(window))
-        merged = StackedFrame(
-            **vars(originals[place]), region=region, pixels=pixels, frame_count=count
-        )
+        merged = StackedFrame(**vars(originals[place]), region=region, pixels=pixels)
         return replace(frame, original=merged, width=region.width, height=region.height)
 
 
@@ -59,10 +57,11 @@ class MatchDepth(Stage):
     """Rounds a stack, which is restored at 16 bits, to the depth of its source."""
 
     def __call__(self, frame: Frame) -> Frame:
-        if frame.changed is None or not hasattr(frame.original, "frame_count"):
+        from unmurk.media.frame_parts import StackedFrame  # Loads FFmpeg.
+
+        if frame.changed is None or not isinstance(frame.original, StackedFrame):
             return frame
-        stacked = cast("StackedFrame", frame.original)
-        return replace(frame, changed=convert(frame.changed, stacked.format))
+        return replace(frame, changed=convert(frame.changed, frame.original.format))
 
 
 def _precise_rgb(frame: "DecodedFrame") -> Pixels:
