@@ -221,3 +221,19 @@ def test_a_forked_process_reads_and_writes(tmp_path, suffix):
     child.join(30)
     child.kill()
     assert np.array_equal(read_rgb(tmp_path / "a.tif"), read_rgb(path))
+
+
+@pytest.mark.parametrize("orientation", [2, 3, 8])
+def test_avif_alpha_turns_with_the_picture_even_if_not_marked(tmp_path, orientation):
+    image, exif = Image.new("RGBA", (64, 32), (200, 0, 0, 255)), Image.Exif()
+    image.paste((0, 0, 200, 0), (0, 0, 24, 16))
+    exif[274] = orientation
+    image.save(path := tmp_path / "a.avif", exif=exif, quality=100)
+    data = bytearray(path.read_bytes())
+    box = data.find(b"ipma") - 4
+    last = box + int.from_bytes(data[box : box + 4]) - 1  # The alpha's last property: its turn.
+    assert data[last] & 0x80
+    data[last] = 0
+    path.write_bytes(data)
+    pixels = read_photo(path).pixels
+    assert np.mean((pixels[..., 2] > 100) != (pixels[..., 3] < 128)) < 0.01

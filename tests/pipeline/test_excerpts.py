@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from unmurk import Restorer, UnmurkError, restore_files, restore_frames
+from unmurk import Restorer, UnmurkError, restore, restore_files, restore_frames
 from unmurk.media import video_reading
 from unmurk.media.excerpt import Excerpt, format_time
 
@@ -203,6 +203,15 @@ def test_a_photo_is_cropped_even_if_it_needs_nothing_else(tmp_path, pictures):
     Image.fromarray(pictures[0]).save(tmp_path / "a.png")
     restore_files(tmp_path / "a.png", tmp_path / "b.png", AS_IT_IS, crop="1,2,30,20")
     assert np.array_equal(Image.open(tmp_path / "b.png"), pictures[0][2:22, 1:31])
+
+
+def test_a_picture_in_memory_is_cropped_as_its_file_is(tmp_path, scenes):
+    (image := Image.fromarray(scenes.night)).save(path := tmp_path / "a.png")
+    ((_, _, plain),), crop = frames_of(path, crop="9,8,50,40"), (9, 8, 50, 40)
+    (wanted,) = restore_frames(path, crop=crop)
+    assert wanted.image.mean() > 2 * plain.mean()
+    for given in (image, path, scenes.night):
+        assert np.array_equal(restore(given, crop=crop), wanted.image)
 
 
 @pytest.mark.parametrize("other", [{"start": 1}, {"end": 2}, {"crop": "0,0,32,32"}, {"end": None}])

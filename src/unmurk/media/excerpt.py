@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from unmurk.errors import UsageError
+from unmurk.errors import UnmurkError, UsageError
 from unmurk.image.pixels import Pixels
 
 MAX_STACK = 100
@@ -33,6 +33,12 @@ class Region(NamedTuple):
 
     def cut(self, pixels: Pixels) -> Pixels:
         return pixels[self.y : self.y + self.height, self.x : self.x + self.width].copy()
+
+    def check_inside(self, width: int, height: int, name: str) -> None:
+        if self.x + self.width > width or self.y + self.height > height:
+            raise UnmurkError(
+                f"{name}: the crop {self} reaches outside its {width}×{height} pixels"
+            )
 
     @property
     def is_even(self) -> bool:
@@ -64,7 +70,7 @@ class Excerpt:
             raise UsageError(f"end must be later than start, which is {format_time(first)}")
         if stack is not None and stack not in range(1, MAX_STACK + 1):
             raise UsageError(f"stack must be from 1 to {MAX_STACK} frames, not {stack}")
-        return cls(first, last, None if crop is None else _region(crop), stack)
+        return cls(first, last, None if crop is None else parse_region(crop), stack)
 
     @property
     def is_trimmed(self) -> bool:
@@ -95,7 +101,7 @@ def _seconds(name: str, time: Time) -> float:
     raise UsageError(f"{name} must be a time such as 12.5, 1:02 or 1:00:02.5, not {time!r}")
 
 
-def _region(crop: Crop) -> Region:
+def parse_region(crop: Crop) -> Region:
     try:
         numbers = map(int, crop.split(",")) if isinstance(crop, str) else map(operator.index, crop)
         region = Region(*numbers)

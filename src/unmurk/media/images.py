@@ -19,6 +19,7 @@ from unmurk.image.pixels import (
     with_colour,
 )
 from unmurk.media.addresses import is_url, stream_name
+from unmurk.media.excerpt import Region
 from unmurk.media.photos import read_still
 
 ImageLike: TypeAlias = Pixels | Image.Image | str | os.PathLike[str]
@@ -49,6 +50,15 @@ def map_colour(image: ImageLike, change: Callable[[Pixels], Pixels]) -> Pixels |
         result = result.convert(image.mode)
     result.info = {key: value for key, value in image.info.items() if key != "transparency"}
     return result
+
+
+def cropped(image: Pixels | Image.Image, region: Region) -> Pixels | Image.Image:
+    """The region of an array or a PIL image, as it is stored."""
+    if isinstance(image, Image.Image):
+        region.check_inside(*image.size, "image")
+        return image.crop((region.x, region.y, region.x + region.width, region.y + region.height))
+    region.check_inside(image.shape[1], image.shape[0], "image")
+    return region.cut(image)
 
 
 def to_pixels(image: ImageLike) -> Pixels:

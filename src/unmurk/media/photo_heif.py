@@ -6,8 +6,17 @@ import io
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 
-from unmurk.image.pixels import Pixels, channel_count, full_scale, unpremultiply
+from unmurk.image.pixels import (
+    Pixels,
+    channel_count,
+    full_scale,
+    has_alpha,
+    to_uint8,
+    turn_upright,
+    unpremultiply,
+)
 from unmurk.media import photo_metadata as metadata
 from unmurk.media import photo_pillow, vips
 from unmurk.media.photo_record import PageSize, Photo, StoredPhoto
@@ -45,9 +54,21 @@ def open_avif(data: bytes) -> StoredPhoto:
             pixels = pixels.take([0, 3] if channel_count(pixels) == 4 else 0, axis=2)
             if _is_limited_range(data):
                 _expand_range(np.atleast_3d(pixels)[..., 0])
+        if has_alpha(pixels) and (b"irot" in data or b"imir" in data):
+            _turn_alpha(pixels, data)
         return [_finish(pixels, page)]
 
     return StoredPhoto(photo, [_size(page)], decode)
+
+
+def _turn_alpha(pixels: Pixels, avif: bytes) -> None:
+    """Some writers mark only the colour as turned. libavif turns the alpha too, libheif not."""
+    with Image.open(io.BytesIO(avif), formats=["AVIF"]) as image:
+        orientation = image.getexif().get(metadata.ORIENTATION, 1)
+        alpha = turn_upright(np.array(image.convert("RGBA").getchannel("A")), orientation)
+    own = to_uint8(pixels[..., -1]).astype(np.int16)
+    if alpha.shape == own.shape and np.abs(own - alpha).max() > 1:
+        pixels[..., -1] = alpha.astype(pixels.dtype) * (full_scale(pixels) // 255)
 
 
 def _is_limited_range(avif: bytes) -> bool:

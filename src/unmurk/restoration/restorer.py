@@ -16,7 +16,8 @@ from unmurk.errors import UsageError
 from unmurk.image.conversion import to_rgb
 from unmurk.image.formats import Format, Picture, checked_size, format_of
 from unmurk.image.pixels import Pixels
-from unmurk.media.images import ImageLike, map_colour
+from unmurk.media.excerpt import Crop, parse_region
+from unmurk.media.images import ImageLike, cropped, map_colour, to_pixels
 from unmurk.models.devices import Device, device_for_model
 from unmurk.models.loader import ModelChoice, choose_model
 from unmurk.models.metadata import read_info
@@ -279,6 +280,8 @@ def restore(
     model: ModelLike | None = ...,
     strength: float = ...,
     device: Device = ...,
+    *,
+    crop: Crop | None = ...,
     **controls: Unpack[Controls],
 ) -> Pixels: ...
 @overload
@@ -288,6 +291,8 @@ def restore(
     model: ModelLike | None = ...,
     strength: float = ...,
     device: Device = ...,
+    *,
+    crop: Crop | None = ...,
     **controls: Unpack[Controls],
 ) -> Image.Image: ...
 def restore(
@@ -296,6 +301,8 @@ def restore(
     model: ModelLike | None = None,
     strength: float = 1.0,
     device: Device = "cpu",
+    *,
+    crop: Crop | None = None,
     **controls: Unpack[Controls],
 ) -> Pixels | Image.Image:
     """Brighten a dark or backlit picture, clear a hazy one, and leave a good one as it is.
@@ -303,6 +310,11 @@ def restore(
     `image` is an array ([H,W] or [H,W,C]; grey, RGB or either with alpha; uint8, uint16 or float
     in 0..1), a PIL image or a path. The result has its kind, shape and dtype, and a path gives an
     array. The options are those of `Restorer`, including `best`, `exposure`, `denoise` and
-    `white_balance`. Models stay loaded between calls.
+    `white_balance`. Models stay loaded between calls. `crop` gives only the region X, Y, W, H.
     """
-    return Restorer(mode, model, strength, device, **controls)(image)
+    restorer = Restorer(mode, model, strength, device, **controls)
+    if crop is None:
+        return restorer(image)
+    whole = image if isinstance(image, Image.Image) else to_pixels(image)
+    part, condition = cropped(whole, parse_region(crop)), assess(whole)
+    return map_colour(part, lambda pixels: restorer.report(pixels, condition=condition).pixels)

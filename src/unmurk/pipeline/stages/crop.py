@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from unmurk.errors import UnmurkError
 from unmurk.frame import Frame
 from unmurk.media.excerpt import Region
 from unmurk.media.photo_pages import PhotoPage
@@ -17,7 +16,7 @@ class Crop(Stage):
 
     def __call__(self, frame: Frame) -> Frame:
         region, original = self.region, frame.original
-        check_inside(region, frame)
+        region.check_inside(frame.width, frame.height, frame.source)
         if isinstance(original, PhotoPage):
             original = replace(original, pixels=region.cut(original.pixels))
         else:
@@ -25,9 +24,3 @@ class Crop(Stage):
 
             original = CroppedFrame(**vars(original), region=region)
         return replace(frame, original=original, width=region.width, height=region.height)
-
-
-def check_inside(region: Region, frame: Frame) -> None:
-    if region.x + region.width > frame.width or region.y + region.height > frame.height:
-        size = f"{frame.width}×{frame.height}"
-        raise UnmurkError(f"{frame.source}: the crop {region} reaches outside its {size} pixels")

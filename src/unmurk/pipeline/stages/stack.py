@@ -12,7 +12,7 @@ from unmurk.image.conversion import convert, to_rgb
 from unmurk.image.formats import Yuv
 from unmurk.image.pixels import Pixels
 from unmurk.media.excerpt import Excerpt, Region
-from unmurk.pipeline.stages.crop import Crop, check_inside
+from unmurk.pipeline.stages.crop import Crop
 from unmurk.pipeline.stages.stage import Frames, Stage
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Stack(Stage):
         place = next(shown, 0)
         frame = window[place]
         region = self.excerpt.crop or Region(0, 0, frame.width, frame.height)
-        check_inside(region, frame)
+        region.check_inside(frame.width, frame.height, frame.source)
         pixels, count = stack([partial(_precise_rgb, o) for o in originals], place, region)
         if count < len(window):
             log.info("%s: %d of %d frames match, and are merged", frame.source, count, len(window))
