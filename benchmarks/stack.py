@@ -23,7 +23,7 @@ from unmurk.image.pixels import Pixels
 
 RATE, COUNT, MIDDLE = 25, 31, 15
 SIZE = (384, 288)
-PLATE_CROP = (146, 130, 92, 28)
+PLATE_CROP = (150, 132, 84, 24)
 
 
 def shaken(photo: Pixels) -> list[Pixels]:

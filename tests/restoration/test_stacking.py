@@ -40,6 +40,11 @@ def test_fifteen_shaken_frames_come_near_the_ideal_of_11_8_db(region):
     assert gain(before[10:-10, 10:-10], after[10:-10, 10:-10]) > 10
 
 
+def test_a_large_region_is_aligned_as_finely(monkeypatch):
+    monkeypatch.setattr("unmurk.restoration.stacking._MAX_FOLLOWED_PIXELS", 5000)
+    assert gain(*merged(list(shaken(15)), Region(31, 25, 139, 110))[:2]) > 10
+
+
 def test_flicker_is_no_mismatch():
     frames = [frame * (1.1 if i % 2 else 0.9) for i, frame in enumerate(shaken(9))]
     assert gain(*merged(frames)[:2]) > 8

@@ -12,7 +12,6 @@ Warp = Pixels
 """A 3×3 matrix that takes a pixel of the region to its place in a whole picture."""
 
 _MAX_SEARCHED_PIXELS = 160 * 120
-_MAX_FITTED_PIXELS = 640 * 360
 _MIN_REACH = 24  # In pixels, from where the region is expected.
 _MIN_SIDE = 8
 _SMOOTHING = 1.0  # Without it, a fit prefers half-pixel shifts, whose interpolation hides noise.
@@ -26,11 +25,9 @@ def shift(x: float, y: float) -> Warp:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
 
 
-def warped(
-    pixels: Pixels, warp: Warp, shape: tuple[int, ...], how: int = cv2.INTER_CUBIC
-) -> Pixels:
+def warped(pixels: Pixels, warp: Warp, shape: tuple[int, ...]) -> Pixels:
     """The region of this `shape`, as `pixels` show it. Their edge is repeated beyond them."""
-    flags = how | cv2.WARP_INVERSE_MAP
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(pixels, warp, shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
 
 
@@ -54,17 +51,15 @@ def search(template: Pixels, grey: Pixels, guess: Warp) -> Warp:
     return guess @ shift(columns[best] * step, rows[best] * step)
 
 
-def refine(template: Pixels, grey: Pixels, guess: Warp, mask: Pixels | None = None) -> Warp:
+def refine(template: Pixels, grey: Pixels, guess: Warp, mask: Pixels) -> Warp:
     """`guess`, improved by the simplest motion that explains the pixels under `mask`.
 
     The motions are a shift, an affine map and a homography, each fitted by enhanced correlation.
     """
-    step = math.ceil(math.sqrt(template.size / _MAX_FITTED_PIXELS))
-    if min(template.shape) < _MIN_SIDE * step:
+    if min(template.shape) < _MIN_SIDE:
         return guess
-    valid = covered(grey, guess, template.shape) * (1 if mask is None else mask)
-    target, seen = _coarse(template, step), _coarse(warped(grey, guess, template.shape), step)
-    valid = (_shrunk(valid.astype(np.float32), step) > 0.99).astype(np.uint8)
+    valid = covered(grey, guess, template.shape) * mask
+    target, seen = _coarse(template, 1), _coarse(warped(grey, guess, template.shape), 1)
     best, least, count = np.eye(3, dtype=np.float32), math.inf, max(1, int(valid.sum()))
     for motion, parameters in _MOTIONS.items():
         fit = best.copy()
@@ -76,16 +71,24 @@ def refine(template: Pixels, grey: Pixels, guess: Warp, mask: Pixels | None = No
                 best, least = fit, cost
                 continue
         break
-    scale = shift((step - 1) / 2, (step - 1) / 2) @ np.diag([step, step, 1])
-    improved: Warp = guess @ scale @ best @ np.linalg.inv(scale)
+    improved: Warp = guess @ best
+    improved /= improved[2, 2]
     return improved
 
 
-def _shrunk(values: Pixels, step: int) -> Pixels:
+def enlarged(warp: Warp, step: int) -> Warp:
+    """A warp that was found in pictures `shrunk` by `step`, for those at full size."""
+    scale = shift((step - 1) / 2, (step - 1) / 2) @ np.diag([step, step, 1])
+    whole: Warp = scale @ warp @ np.linalg.inv(scale)
+    return whole
+
+
+def shrunk(values: Pixels, step: int) -> Pixels:
+    """The mean of each whole block of `step` × `step` values."""
     height, width = (max(1, side // step) for side in values.shape)
     whole = values[: height * step, : width * step]
     return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _coarse(values: Pixels, step: int) -> Pixels:
-    return cv2.GaussianBlur(_shrunk(values, step), (0, 0), _SMOOTHING)
+    return cv2.GaussianBlur(shrunk(values, step), (0, 0), _SMOOTHING)

@@ -3,6 +3,7 @@
 Each pixel of the result is a weighted mean of recorded pixels, so nothing is invented.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _MIN_NOISE = 0.3 / 255
 _EDGE_TOLERANCE = 0.1  # In pixels. Aliasing and compression make edges differ, even if aligned.
 _MIN_MATCHING_SHARE = 0.2
 _MAX_COARSE_NOISE = 0.6  # As a share of the fine noise. Any more is a mismatch.
+_MAX_FOLLOWED_PIXELS = 480 * 360  # A larger region is followed at a smaller scale.
 _MAX_FITS = 4
 _MAX_GAIN = 1.25
 _MAX_SAMPLES = 100_000
@@ -39,79 +41,116 @@ def stack(frames: Sequence[Callable[[], Pixels]], reference: int, region: Region
     Each of `frames` is a function that gives RGB pixels, so that few are in memory at once.
     """
     base = _floats(region.cut(frames[reference]()))
-    warps, noise = _track(frames, reference, region, base)
+    template = _Template(_grey(base))
+    warps, spreads = {}, []
+    for numbers in (range(reference - 1, -1, -1), range(reference + 1, len(frames))):
+        follow = _Follower(template, region)
+        for number in numbers:
+            warps[number], spread = follow(_floats(_grey(frames[number]())))
+            spreads.append(spread)
+    # The frames that match best tell how much of a difference is noise.
+    noise = np.quantile(spreads or [np.zeros(2)], 0.25, axis=0, method="lower")
     total, weights, count = base.copy(), np.ones(base.shape[:2], np.float32), 1
     for number, warp in warps.items():
-        seen, weight = _compare(base, _floats(frames[number]()), warp, noise)
+        pixels = _floats(frames[number]())
+        seen = alignment.warped(pixels, warp, base.shape)
+        seen *= template.gain(_grey(seen))
+        weight = template.weights(template.differences(_grey(seen)), noise)
+        weight = np.minimum(weight, _colour_weights(base - seen, noise[-1]))
+        weight *= alignment.covered(pixels, warp, base.shape)
         if weight.mean() >= _MIN_MATCHING_SHARE:
-            total += seen * weight[..., None]
+            cv2.accumulateProduct(seen, cv2.merge([weight] * 3), total)
             weights += weight
             count += 1
     mean = total / weights[..., None]
     return Stacked((mean.clip(0, 1) * 65535 + 0.5).astype(np.uint16), count)
 
 
-def _track(
-    frames: Sequence[Callable[[], Pixels]], reference: int, region: Region, base: Pixels
-) -> tuple[dict[int, Warp], Pixels]:
-    """Follow the region both ways from the reference. Also gives the noise at each scale."""
-    template, warps, spreads = _grey(base), {}, []
-    for numbers in (range(reference - 1, -1, -1), range(reference + 1, len(frames))):
-        before = warp = alignment.shift(region.x, region.y)
-        for number in numbers:
-            grey = _grey(_floats(frames[number]()))
-            # Half of the last step is expected again: a car keeps its course, but a hand shakes.
-            before, guess = warp, alignment.shift(*(warp - before)[:2, 2] / 2) @ warp
-            warp, mask = alignment.search(template, grey, guess), None
-            # Whatever moves by itself pulls at a fit, and is left out of the next one.
-            for _ in range(_MAX_FITS):
-                warp = alignment.refine(template, grey, warp, mask)
-                differences = _differences(template, alignment.warped(grey, warp, base.shape))
-                spread = _spreads(differences, mask)
-                spread[1] = min(spread[1], _MAX_COARSE_NOISE * spread[0])
-                earlier, mask = mask, _weights(differences, spread, template) > 0.5
-                if abs(mask.mean() - (1 if earlier is None else earlier.mean())) < 0.01:
-                    break
-            warp = warps[number] = warp / warp[2, 2]
-            spreads.append(spread)
-    return warps, np.quantile(spreads or [np.zeros(2)], 0.25, axis=0, method="lower")
+class _Template:
+    """The brightness of the reference's region, against which other frames are compared."""
+
+    def __init__(self, grey: Pixels) -> None:
+        self.grey, self._levels = grey, _local_levels(grey)
+        self._slacks = [_EDGE_TOLERANCE * _slope(_blur(grey, scale)) for scale in _SCALES]
+
+    def gain(self, grey: Pixels) -> float:
+        """The factor that undoes a change of exposure or the flicker of a lamp."""
+        ratio = np.median(self._levels / _local_levels(grey))
+        return float(np.clip(ratio, 1 / _MAX_GAIN, _MAX_GAIN))
+
+    def differences(self, grey: Pixels) -> list[Pixels]:
+        difference = self.grey - grey * self.gain(grey)
+        return [_blur(difference, scale) for scale in _SCALES]
+
+    def weights(self, differences: Sequence[Pixels], noise: Pixels) -> Pixels:
+        limits = (
+            slack + spread for slack, spread in zip(self._slacks, noise.tolist(), strict=True)
+        )
+        return _weights([each / limit for each, limit in zip(differences, limits, strict=True)])
 
 
-def _compare(base: Pixels, pixels: Pixels, warp: Warp, noise: Pixels) -> tuple[Pixels, Pixels]:
-    """The region as `pixels` show it, and how far each of its pixels matches `base`, in 0..1."""
-    seen, template = alignment.warped(pixels, warp, base.shape, cv2.INTER_LANCZOS4), _grey(base)
-    seen *= _gain(template, _grey(seen))
-    weight = _weights(_differences(template, _grey(seen)), noise, template)
-    tints = [_blur(tint, _SCALES[-1]) for tint in cv2.split(_chroma(base - seen))]
-    weight = np.minimum(weight, _weights(tints, np.maximum(_spreads(tints), noise[-1]), None))
-    return seen, weight * alignment.covered(pixels, warp, base.shape)
+class _Follower:
+    """Finds the region in each of the frames that lead away from the reference, in turn."""
+
+    def __init__(self, template: _Template, region: Region) -> None:
+        self._template = template
+        self._step = math.ceil(math.sqrt(template.grey.size / _MAX_FOLLOWED_PIXELS))
+        self._small = _Template(alignment.shrunk(template.grey, self._step))
+        self._warp = self._before = alignment.shift(region.x / self._step, region.y / self._step)
+
+    def __call__(self, grey: Pixels) -> tuple[Warp, Pixels]:
+        """Where the region is in a whole frame, and how much it differs there at each scale."""
+        template, small = self._small, alignment.shrunk(grey, self._step)
+        # Half of the last move is expected again: a car keeps its course, but a hand shakes.
+        guess = alignment.shift(*(self._warp - self._before)[:2, 2] / 2) @ self._warp
+        warp = alignment.search(template.grey, small, guess)
+        mask = np.ones_like(template.grey, np.uint8)
+        # Whatever moves by itself pulls at a fit, and is left out of the next one.
+        for _ in range(_MAX_FITS):
+            warp = alignment.refine(template.grey, small, warp, mask)
+            differences = template.differences(alignment.warped(small, warp, mask.shape))
+            noise, share = _noise(differences, mask), mask.mean()
+            mask = (template.weights(differences, noise) > 0.5).astype(np.uint8)
+            if abs(mask.mean() - share) < 0.01:
+                break
+        self._before, self._warp = self._warp, warp
+        if self._step > 1:
+            warp, shape = alignment.enlarged(warp, self._step), self._template.grey.shape
+            differences = self._template.differences(alignment.warped(grey, warp, shape))
+            noise = _noise(differences, cv2.resize(mask, shape[::-1]))
+        return warp, noise
 
 
-def _gain(template: Pixels, grey: Pixels) -> float:
-    """The factor that undoes a change of exposure or the flicker of a lamp."""
-    ratios = (_sampled(_blur(template, 3)) + 1e-3) / (_sampled(_blur(grey, 3)).clip(0) + 1e-3)
-    return float(np.clip(np.median(ratios), 1 / _MAX_GAIN, _MAX_GAIN))
+def _noise(differences: Sequence[Pixels], mask: Pixels) -> Pixels:
+    """The standard deviation of the noise in a difference at each scale, judged under `mask`."""
+    chosen = _sampled(mask) > 0 if _sampled(mask).any() else ...
+    fine, coarse = (_spread(_sampled(each)[chosen]) for each in differences)
+    noise: Pixels = np.maximum([fine, min(coarse, _MAX_COARSE_NOISE * fine)], _MIN_NOISE)
+    return noise
 
 
-def _differences(template: Pixels, grey: Pixels) -> list[Pixels]:
-    difference = template - grey * _gain(template, grey)
-    return [_blur(difference, scale) for scale in _SCALES]
+def _spread(values: Pixels) -> float:
+    """A standard deviation that ignores outliers."""
+    return 1.48 * float(np.median(np.abs(values)))
 
 
-def _spreads(differences: Sequence[Pixels], mask: Pixels | None = None) -> Pixels:
-    """The standard deviation of each difference, whatever lies in under half of the picture."""
-    chosen = _sampled(mask) if mask is not None and _sampled(mask).any() else ...
-    return np.array([1.48 * np.median(np.abs(_sampled(each)[chosen])) for each in differences])
+def _colour_weights(difference: Pixels, min_noise: float) -> Pixels:
+    _, *tints = cv2.split(cv2.cvtColor(difference, cv2.COLOR_RGB2YCrCb))
+    blurred = (_blur(tint - 0.5, _SCALES[-1]) for tint in tints)
+    return _weights([tint / max(_spread(_sampled(tint)), float(min_noise)) for tint in blurred])
 
 
-def _weights(differences: Sequence[Pixels], noise: Pixels, template: Pixels | None) -> Pixels:
-    worst = np.zeros_like(differences[0])
-    for difference, spread, scale in zip(differences, noise.tolist(), _SCALES, strict=True):
-        slack = 0 if template is None else _EDGE_TOLERANCE * _slope(_blur(template, scale))
-        worst = np.maximum(worst, np.abs(difference) / (max(spread, _MIN_NOISE) + slack))
+def _weights(deviations: Sequence[Pixels]) -> Pixels:
+    """How far each pixel matches, in 0..1, given two differences in standard deviations."""
+    worst = np.maximum(*map(np.square, deviations))
     # The blur closes the gaps inside a moving thing, where it happens to equal the background.
-    weights: Pixels = (_MISMATCH - np.sqrt(_blur(worst**2, 1.5))) / (_MISMATCH - _MATCH)
+    weights: Pixels = (_MISMATCH - np.sqrt(_blur(worst, 1.5))) / (_MISMATCH - _MATCH)
     return weights.clip(0, 1)
+
+
+def _local_levels(grey: Pixels) -> Pixels:
+    levels: Pixels = _sampled(cv2.blur(grey, (9, 9))).clip(0) + 1e-3
+    return levels
 
 
 def _slope(values: Pixels) -> Pixels:
@@ -125,7 +164,8 @@ def _sampled(values: Pixels) -> Pixels:
 
 
 def _blur(values: Pixels, sigma: float) -> Pixels:
-    return cv2.GaussianBlur(values, (0, 0), sigma)
+    side = 2 * math.ceil(2.5 * sigma) + 1
+    return cv2.GaussianBlur(values, (side, side), sigma)
 
 
 def _floats(pixels: Pixels) -> Pixels:
@@ -135,8 +175,3 @@ def _floats(pixels: Pixels) -> Pixels:
 
 def _grey(rgb: Pixels) -> Pixels:
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-
-
-def _chroma(rgb: Pixels) -> Pixels:
-    chroma: Pixels = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)[..., 1:] - np.float32(0.5)
-    return chroma
