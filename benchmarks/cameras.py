@@ -2,7 +2,7 @@
 
     python benchmarks/cameras.py capacity PETS [--cameras 12 24]
     python benchmarks/cameras.py delay PETS [--rate 10]
-    python benchmarks/cameras.py soak PETS [--seconds 75] [--cameras 8]
+    python benchmarks/cameras.py soak PETS [--seconds 60] [--cameras 8]
 
 PETS holds the frames of PETS 2009 S2L1 in val/, and their COCO labels in val.json. Each camera
 shows its empty square, which a cut-out person crosses for 4 seconds in every 20. It needs
@@ -124,8 +124,9 @@ def capacity(clip: Path, counts: list[int], height: int, extra: list[str]) -> No
         for kind in MOMENTS:
             found = [late for (_, of_kind, _), late in reports.items() if of_kind == kind]
             late = [seconds[0] for seconds in found if seconds] or [np.nan]
+            extras = sum(len(seconds[1:]) for seconds in found)
             print(
-                f"  {kind}: {sum(len(seconds) == 1 for seconds in found)} of {count} came once, "
+                f"  {kind}: {sum(map(bool, found))} of {count} came, {extras} extra, "
                 f"late by a median of {np.median(late):.2f} s and at most {max(late):.2f} s"
             )
 
@@ -259,7 +260,7 @@ def main() -> None:
         elif given.study == "delay":
             delay(clip, given.seconds or 12, extra)
         else:
-            soak(clip, (given.cameras or [8])[0], given.seconds or 70, given.height, extra)
+            soak(clip, (given.cameras or [8])[0], given.seconds or 60, given.height, extra)
 
 
 if __name__ == "__main__":

@@ -88,6 +88,8 @@ class RtspCamera:
     Its G.711 sound beeps during the frames that `is_beeping`.
     """
 
+    is_mute = False
+
     def __init__(self, folder):
         self.port, self.settings, self.sent_at = free_port(), folder / "mediamtx.yml", []
         self.url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{self.port}/cam"
@@ -119,7 +121,7 @@ class RtspCamera:
         self.publisher.join()
 
     def _publish(self, width, height):
-        options = {"rtsp_transport": "tcp"}
+        options = {"rtsp_transport": "tcp", "max_interleave_delta": "1"}
         tuning = {"preset": "ultrafast", "tune": "zerolatency", "g": "10"}
         with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options=options) as output:
             stream = output.add_stream("libx264", 50, tuning)
@@ -137,7 +139,7 @@ class RtspCamera:
                 )
                 beep = av.AudioFrame.from_ndarray(wave[None].astype(np.int16), "s16", "mono")
                 beep.rate, beep.pts, beep.time_base = 8000, frame.pts * 160, Fraction(1, 8000)
-                output.mux(sound.encode(beep))
+                output.mux([] if self.is_mute else sound.encode(beep))
                 time.sleep(max(0, began + (frame.pts + 1) / 50 - time.monotonic()))
 
 
@@ -218,6 +220,18 @@ def test_a_recording_keeps_the_sound_in_step(camera, unmurk, name):
     assert unmurk("restore", camera.url, "-o", name, "--duration", 2, "--strength", 0).status == 0
     with av.open(name) as file:
         assert_beeps_match(file)
+
+
+def test_a_sound_track_that_stays_empty_holds_no_picture_back(camera, tmp_path, read_video):
+    def has_pictures():
+        with suppress(av.FFmpegError, IndexError, OSError):
+            return len(read_video(tmp_path / "a.mp4").pictures) > 1
+
+    camera.is_mute, target = True, f"{camera.url}2"
+    with running(camera.url, "-o", target):
+        watch(target).close()
+        with running(target, "-o", tmp_path / "a.mp4"):
+            wait_until(has_pictures)
 
 
 def watch(url):
@@ -324,6 +338,13 @@ def test_a_camera_goes_to_a_pipe_until_its_reader_leaves(camera):
             assert_beeps_match(stream, seconds=2)
         run.stdout.close()
         assert run.wait(30) == 1 and b"Traceback" not in run.stderr.read()
+
+
+def test_the_duration_ends_a_wait_for_a_pipe_full_of_video(camera):
+    with running(
+        camera.url, "-o", "-", "--duration", 2, stdout=subprocess.PIPE, pipesize=4096
+    ) as run:
+        assert run.wait(60) == 0
 
 
 def test_a_file_goes_to_a_pipe_whole(tmp_path, make_video):

@@ -86,7 +86,7 @@ class Publisher:
     def _run(self, connection: _Connection | None) -> None:
         try:
             while connection:
-                with suppress(av.FFmpegError, AbandonedError):
+                with suppress(AbandonedError):
                     call_unless(connection.is_stuck, partial(self._send, connection))
                 connection.is_given_up = True
                 connection = self._reconnect()
@@ -96,7 +96,8 @@ class Publisher:
     def _send(self, connection: _Connection) -> None:
         """Send until the connection is lost, or the publisher is closed."""
         interval = _SOUND_INTERVAL_SECONDS if self._reader.sound else None
-        with connection.output:
+        # An error that crossed threads would keep the encoder alive, in a reference cycle.
+        with suppress(av.FFmpegError), connection.output:
             while self._newest or not self._closing.is_set():
                 connection.busy_since = math.inf
                 with self._changed:
