@@ -136,14 +136,13 @@ class Rig:
             while True:
                 due, name = min((self.origins[n] + numbers[n] / self.rate, n) for n in self.names)
                 time.sleep(max(0, due - time.monotonic()))
-                stamp, output = numbers[name] - first[name] + 1, outputs[name]
+                stamp, output = numbers[name] - first[name], outputs[name]
                 parts = [self._packets[numbers[name] % len(self._packets)]]
                 parts += [(b"\xff" * (SOUND_RATE // self.rate), True)] * self.has_sound
                 for stream, (content, is_key) in zip(output.streams, parts, strict=True):
                     packet = av.Packet(content)
                     packet.stream, packet.time_base = stream, Fraction(1, self.rate)
                     packet.pts, packet.dts, packet.is_keyframe = stamp, stamp, is_key
-                    stamp -= 1  # Sound is of the time that has just passed.
                     output.mux(packet)
                 numbers[name] += 1
 

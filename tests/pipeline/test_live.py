@@ -370,6 +370,8 @@ def test_a_file_goes_to_a_pipe_whole(tmp_path, make_video):
         ("restore a.mp4 -o rtmp://127.0.0.1:1/S3CRET", "rtsp://"),
         ("restore a.mp4 -o rtsp://me:S3CRET/x@127.0.0.1/a", "rtsp://"),
         ("restore a.mp4 -o - --cluster local", "not a live output"),
+        ("restore a.mp4 -o - --stack 3", "makes a photo"),
+        ("detect a.mp4 -o - --events -", "cannot both"),
         ("detect a.mp4 -o - --json -", "cannot both"),
     ],
 )

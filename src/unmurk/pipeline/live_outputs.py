@@ -16,6 +16,8 @@ def check_live_output(sources: Sequence[Source], options: Options) -> None:
     assert output
     if output != "-" and not _is_rtsp(output):
         raise UsageError("the output must be a file, a folder, - or an rtsp:// or rtsps:// address")
+    if options.excerpt.stack:
+        raise UsageError("--stack makes a photo, which cannot have a live output")
     for source in sources:
         # A missing file counts as a photo, and its reader will say that it is missing.
         if source.kind == "folder" or (source.kind == "photo" and source.path.exists()):
