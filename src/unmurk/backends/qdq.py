@@ -62,7 +62,8 @@ def quantise(model: onnx.ModelProto, *, weight_bits: int) -> None:
     tensors, readers = tensors_to_quantise(graph), _readers(graph)
     weights = {tensor.name: tensor for tensor in graph.initializer}
     weights |= {n.output[0]: weights[n.input[0]] for n in graph.node if _widens(n, weights)}
-    nodes, scales = [], {}
+    nodes: list[onnx.NodeProto] = []
+    scales: dict[str, np.float32] = {}
 
     def constants(name: str, *values: ArrayLike) -> list[str]:
         names = [f"{name}/int8/{number}" for number in range(len(values))]
