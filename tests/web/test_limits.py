@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 from unmurk.errors import UnmurkError
+from unmurk.pipeline.options import Models
 from unmurk.pipeline.planning import Job
 from unmurk.pipeline.sources import Source
 from unmurk.web.budget import MemoryBudget
@@ -106,12 +107,32 @@ def test_many_clients_stay_within_the_budget(small_server):
     assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < 1200e6
 
 
+@pytest.mark.parametrize(
+    ("path", "size", "option"),
+    [("detect", (4000, 3500), "tile=true"), ("restore", (4000, 2500), "best=true")],
+)
+def test_a_costly_option_counts_against_the_budget(small_server, path, size, option):
+    photo = encoded(Image.new("RGB", size, (128, 128, 128)), "JPEG")
+    assert small_server.call(f"/v1/{path}?{option}", photo).status == 413
+    assert small_server.call(f"/v1/{path}", photo).status == 200
+
+
+def test_a_stack_counts_each_of_its_frames(small_server):
+    frames = clip((1280, 720), (1280, 720))
+    answer = small_server.call("/v1/restore?stack=100", frames)
+    assert answer.status == 413 and b"a stack of 100 frames" in answer.body
+    assert small_server.call("/v1/restore?stack=2", frames).status == 200
+
+
 def test_a_job_waits_for_room_unless_its_client_leaves(tmp_path):
     Image.new("L", (4000, 3000)).save(tmp_path / "a.png")
     job = Job(Source(str(tmp_path / "a.png"), "photo", "a"), "a")
     budget, has_left = MemoryBudget(1000, clients=1), threading.Event()
     has_left.set()
-    with budget.admit(job, has_left), pytest.raises(UnmurkError, match="client has gone"):
-        budget.admit(job, has_left).__enter__()
-    with budget.admit(job, has_left) as admitted:
+    with (
+        budget.admit(job, Models(None), has_left),
+        pytest.raises(UnmurkError, match="client has gone"),
+    ):
+        budget.admit(job, Models(None), has_left).__enter__()
+    with budget.admit(job, Models(None), has_left) as admitted:
         assert admitted == job

@@ -21,7 +21,10 @@ WATCH = """
 window.faults = [];
 addEventListener("error", (event) => faults.push(event.message));
 addEventListener("unhandledrejection", (event) => faults.push(String(event.reason)));
-addEventListener("securitypolicyviolation", (event) => faults.push(event.blockedURI));
+addEventListener("securitypolicyviolation", ({ blockedURI, effectiveDirective }) => {
+    // Playwright adds a style element of its own for a screenshot.
+    if (blockedURI !== "inline" || effectiveDirective !== "style-src-elem") faults.push(blockedURI);
+});
 """
 VIDEOS = "[...document.querySelectorAll('video')]"
 PIXELS = """media => {
@@ -148,7 +151,7 @@ def pixels_of(page, side):
 
 
 def screenshot(page):
-    png = page.locator("figure").screenshot(caret="initial")  # Hiding it takes an inline style.
+    png = page.locator("figure").screenshot()
     return np.asarray(Image.open(io.BytesIO(png)))[..., :3]
 
 
@@ -163,10 +166,10 @@ def test_a_photo_from_choosing_to_downloading(page, download, server, media):
     page.get_by_text("Both").click()
     for name, value in {"Strength": "0.5", "Exposure": "1", "Denoise": "2"}.items():
         page.get_by_label(name).fill(value)
-    for name in ("White balance", "Strip", "Boxes"):
+    for name in ("White balance", "Best", "Strip", "Boxes"):
         page.get_by_label(name).check()
     says(page, "brightened and dehazed · found 1 red")
-    query = "mode=both&strength=0.5&exposure=1&denoise=2&white_balance=1&strip=1&boxes=1"
+    query = "mode=both&strength=0.5&exposure=1&denoise=2&white_balance=1&best=1&strip=1&boxes=1"
     expected = server.call(f"/v1/restore?{query}", (media / "night.jpg").read_bytes()).body
     assert download("#download") == ("night-restored.jpg", expected)
 

@@ -1,6 +1,7 @@
 """Keeping the server within a memory budget, by what the uploads' headers say they will need."""
 
 import ctypes
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,6 +15,7 @@ from unmurk.media.formats import PHOTO_FORMAT_OF_SUFFIX
 from unmurk.media.photos import read_header
 from unmurk.media.video_reading import VideoReader
 from unmurk.pipeline.job_files import Job
+from unmurk.pipeline.options import Models
 from unmurk.pipeline.sources import Source
 
 MAX_FRAMES = 18_000
@@ -25,6 +27,7 @@ _MIN_WORK_BYTES = 100 * _MB
 _MAX_CODEC_THREADS = 48  # x264 takes no more cores than this for a 4K clip.
 _FULL_HD = 1920 * 1080
 _PROBE_BYTES = 300 * _MB  # Opening a clip may decode its first frame.
+_BEST_BYTES = 200 * _MB  # Its larger network, which may have to be compiled first.
 _ENCODER_BYTES_PER_PIXEL = {"AVIF": 40, "GIF": 40, "HEIF": 34, "WEBP": 90}
 
 
@@ -50,15 +53,15 @@ class MemoryBudget:
             raise UsageError(f"--max-memory must be at least {needed}, with a queue of {clients}")
 
     @contextmanager
-    def admit(self, job: Job, stop: threading.Event) -> Iterator[Job]:
+    def admit(self, job: Job, models: Models, stop: threading.Event) -> Iterator[Job]:
         """Wait until there is room for `job`, and yield it as it is to be run."""
         if job.source.kind == "photo":
             file_bytes = job.source.path.stat().st_size  # Finding its header loads it whole.
             with self._reserve(f"a file of {file_bytes // _MB} MB", file_bytes, stop):
-                size, needed = _photo_cost(job)
+                size, needed = _photo_cost(job, models)
         else:
             with self._reserve("a clip", min(_PROBE_BYTES, self._total), stop):
-                size, needed, job = _clip_cost(job, self._total)
+                size, needed, job = _clip_cost(job, models, self._total)
         with self._reserve(size, needed, stop):
             yield job
 
@@ -87,33 +90,45 @@ class MemoryBudget:
 
 
 # The factors below are bytes, somewhat above the peaks that benchmarks/server_memory.py measures.
-def _photo_cost(job: Job) -> tuple[str, int]:
+def _photo_cost(job: Job, models: Models) -> tuple[str, int]:
     """The photo's size in words, and the most memory that its job takes."""
     header = read_header(job.source.path)
     check_length(header.pixel_count // (header.width * header.height))
     per_byte, per_pixel = (5, 8) if job.picture else (3, 5)
+    if models.restorer and (models.restorer.exposure or models.restorer.white_balance):
+        per_byte += 1
     needed = per_byte * header.byte_count + per_pixel * header.pixel_count
     if job.picture:
         per_pixel = _ENCODER_BYTES_PER_PIXEL.get(PHOTO_FORMAT_OF_SUFFIX[job.picture.suffix], 0)
         needed = max(needed, 2 * header.byte_count + per_pixel * header.width * header.height)
-    files = 2 * job.source.path.stat().st_size
-    return f"a photo of {header.pixel_count / 1e6:.0f} megapixels", 20 * _MB + files + needed
+    needed += 2 * job.source.path.stat().st_size + _model_cost(models, header.width, header.height)
+    return f"a photo of {header.pixel_count / 1e6:.0f} megapixels", 20 * _MB + needed
 
 
-def _clip_cost(job: Job, total: int) -> tuple[str, int, Job]:
+def _clip_cost(job: Job, models: Models, total: int) -> tuple[str, int, Job]:
     """The clip's size in words, the most memory that it takes, and its job held to that size."""
     with closing(VideoReader.from_file(job.source.path)) as reader:
         decoder = reader.stream.codec_context
         width, height, format = decoder.width, decoder.height, decoder.format
     is_deep = format is None or format.padded_bits_per_pixel > 16
     threads = min(core_count(), _MAX_CODEC_THREADS)
-    per_pixel = 150 + 18 * threads if job.picture else 70 + 8 * threads
+    if stack := job.excerpt.stack:
+        per_pixel = 120 + 8 * threads + stack * (9 if is_deep else 3)
+    else:
+        per_pixel = 150 + 18 * threads if job.picture else 70 + 8 * threads
     per_pixel += 50 + 4 * threads if is_deep else 0
-    fixed = 80 * _MB
+    fixed = 80 * _MB + _model_cost(models, width, height)
     # Frames may grow midway, so a small clip is given room for full HD if the budget has it.
     pixels = max(width * height, min(_FULL_HD, (total - fixed) // per_pixel))
     source = _BoundedClip(job.source.address, "video", job.source.name, max_pixels=pixels)
-    return f"a clip of {width}×{height}", fixed + per_pixel * pixels, replace(job, source=source)
+    size = f"a {f'stack of {stack} frames' if stack else 'clip'} of {width}×{height}"
+    return size, fixed + per_pixel * pixels, replace(job, source=source)
+
+
+def _model_cost(models: Models, width: int, height: int) -> int:
+    """What `best` adds, and the detector's own copies of a picture, which are large with `tile`."""
+    seen = math.prod(models.detector.input_size(width, height)) if models.detector and width else 0
+    return 16 * seen + (_BEST_BYTES if models.restorer and models.restorer.best else 0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,9 +69,10 @@ class Workers:
         if stop.is_set():
             raise UnmurkError("the client has gone")
         try:
-            with self._budget.admit(job, stop) as admitted:
+            models = load()
+            with self._budget.admit(job, models, stop) as admitted:
                 started = time.perf_counter()
-                outcome = run_job(admitted, load(), stop, [_LengthLimit(), *reports, *sinks])
+                outcome = run_job(admitted, models, stop, [_LengthLimit(), *reports, *sinks])
                 seconds = time.perf_counter() - started
             if outcome.error:
                 raise UnmurkError(outcome.error)
