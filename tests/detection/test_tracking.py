@@ -66,6 +66,17 @@ def test_a_box_on_part_of_an_object_is_no_second_object():
     assert identities(follow(frames)[0]) == {(1, "car")}
 
 
+def test_a_stray_box_beside_a_person_is_no_visit():
+    frames = [[box(100 + 5 * n, confidence=0.8)] for n in range(20)]
+    for n in (10, 11):
+        frames[n].append(box(115 + 5 * n))
+    assert len(follow(frames)[1]) == 1
+
+
+def test_wobbling_from_the_start_on_a_line_is_no_crossing():
+    assert crossings([[box(301)]] * 10 + [[box(294)]] * 10, "a=300,0,300,480") == []
+
+
 def test_a_blip_and_a_lasting_doubt_are_no_visits():
     frames = [[box(100, confidence=0.3)]] * 100
     frames[50] = [*frames[50], box(400, confidence=0.95)]

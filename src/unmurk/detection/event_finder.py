@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MARGIN_WIDTHS, MARGIN_HEIGHTS = 0.15, 0.08
 """How far feet must be past a line or an outline to be clearly so, as shares of the box."""
+MIN_MARGIN_PIXELS = 4
 CROSSING_SECONDS = 0.25
 ENTERING_SECONDS, LEAVING_SECONDS = 0.3, 1.0
 MIN_SIGHTINGS = 2
@@ -137,6 +138,8 @@ class _Crossings:
         self._last: Sighting | None = None
         self._is_past = False
         """Whether it is counted as being on the side of positive offsets."""
+        self._farthest = 0.0
+        """How far from the line it has been on that side."""
         self._since = 0.0
         """When the feet came to the side that they are on."""
         self._crossing: Event | None = None
@@ -146,10 +149,10 @@ class _Crossings:
         line, last, self._last = self._line, self._last, seen
         offset = line.offset(seen.feet)
         if last is None:
-            self._is_past = offset > 0
+            self._is_past, self._farthest = offset > 0, abs(offset)
             return []
         if (offset > 0) == self._is_past:
-            self._crossing = None
+            self._crossing, self._farthest = None, max(self._farthest, abs(offset))
             return []
         if ((before := line.offset(last.feet)) > 0) == self._is_past:
             share = before / (before - offset)
@@ -168,7 +171,7 @@ class _Crossings:
         if not is_clear or seen.time - self._since < CROSSING_SECONDS:
             return []
         events = self.closing()
-        self._is_past, self._crossing = offset > 0, None
+        self._is_past, self._crossing, self._farthest = offset > 0, None, abs(offset)
         return events
 
     def closing(self) -> list[Event]:
@@ -178,4 +181,6 @@ class _Crossings:
     def _is_across(self, seen: Sighting) -> bool:
         (x, y), (width, height) = self._line.normal, seen.size
         margin = math.hypot(x * width * MARGIN_WIDTHS, y * height * MARGIN_HEIGHTS)
+        # An object that turned up on the line has yet to move by more than a wobble.
+        margin = max(margin, 2 * margin - self._farthest, MIN_MARGIN_PIXELS)
         return self._line.offset(seen.feet) * (-1 if self._is_past else 1) > margin

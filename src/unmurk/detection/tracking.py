@@ -22,6 +22,7 @@ _MAX_MATCH_COST = 0.8
 _MAX_STEP_SECONDS = 2.0
 _DUPLICATE_IOU = 0.6
 _PART_SHARE = 0.8
+_CROWDED_SHARE, _CROWDED_WEIGHT = 0.25, 0.2
 _EDGE_SHARE = 0.012
 
 
@@ -71,14 +72,17 @@ class Tracker:
         seen, people = _sightings(found, time, size), _are_people(found)
         match_ids = self._match(found, people)
         track_of = self._continued(seen, people, match_ids)
+        covered = _covered_shares(found)
         for row in range(len(found)):
             is_new = row not in track_of and seen[row].confidence >= self._min_confidence
-            if is_new and not _is_part(found, row):
+            if is_new and covered[row] <= _PART_SHARE:
                 track_of[row] = TrackedObject(seen[row], is_person=people[row])
                 self.tracks.append(track_of[row])
         for row, track in track_of.items():
             track.match_id = match_ids.get(row, track.match_id)
-            track.add(seen[row], votes[row], self._min_confidence)
+            evidence = max(0, seen[row].confidence - self._min_confidence)
+            weight = _CROWDED_WEIGHT if covered[row] > _CROWDED_SHARE else 1
+            track.add(seen[row], votes[row], weight * evidence)
         self._found, self._track_of = found, track_of
         self._advance(time)
         return self._labelled()
@@ -170,12 +174,12 @@ def _merge_duplicates(found: Detections) -> tuple[Detections, list[dict[int, flo
     return found[rows], [votes[row] for row in rows]
 
 
-def _is_part(found: Detections, row: int) -> bool:
-    """Whether a box lies within a surer one of its class, as a second box on one object does."""
-    box = found.xyxy[[row]]
-    is_around = intersections(box, found.xyxy)[0] > _PART_SHARE * areas(box)
-    is_surer = found.confidence > found.confidence[row]
-    return bool((is_around & is_surer & (found.class_id == found.class_id[row])).any())
+def _covered_shares(found: Detections) -> list[float]:
+    """How much of each box lies within a surer one of its class, as a second box on it would."""
+    is_surer = found.confidence > found.confidence[:, None]
+    rivals = is_surer & (found.class_id == found.class_id[:, None])
+    common = (intersections(found.xyxy, found.xyxy) * rivals).max(axis=1, initial=0)
+    return list((common / np.maximum(areas(found.xyxy), 1)).tolist())
 
 
 def _sightings(found: Detections, time: float, size: tuple[int, int] | None) -> list[Sighting]:

@@ -72,13 +72,15 @@ class TrackedObject:
         self._votes: defaultdict[int, float] = defaultdict(float)
         self._evidence = 0.0
         self._heights: deque[tuple[float, float]] = deque()
-        self._trusted_time = first.time
+        self._trusted_time = self._cut_time = first.time
 
-    def add(self, seen: Sighting, votes: dict[int, float], min_confidence: float) -> None:
-        """Take a sighting, with the confidence of each label that the detector gave it."""
+    def add(self, seen: Sighting, votes: dict[int, float], evidence: float) -> None:
+        """Take a sighting, with the confidence of each label, and its evidence of being real."""
         self.last, self.lost_seconds = self._grounded(seen) if self.is_person else seen, 0.0
         self.sighting_count += 1
-        self._evidence += max(0, seen.confidence - min_confidence)
+        if seen.is_at_edge:
+            self._cut_time = seen.time
+        self._evidence += evidence
         self._recent.append(seen)
         while len(self._recent) > 2 and seen.time - self._recent[1].time >= VELOCITY_SECONDS:
             self._recent.popleft()
@@ -117,9 +119,10 @@ class TrackedObject:
         """Whether more sightings are unlikely to change the label. Part of an object misleads."""
         if self._votes[self.class_id] < MIN_LABEL_SHARE * sum(self._votes.values()):
             return False
-        is_seen_enough = self.last.time - self.first.time >= MIN_LABEL_SECONDS
-        is_sure = self.last.confidence >= SURE_CONFIDENCE
-        return is_sure or (is_seen_enough and not self.last.is_at_edge)
+        is_seen_whole = self.last.time - self._cut_time >= MIN_LABEL_SECONDS
+        return self.last.confidence >= SURE_CONFIDENCE or (
+            is_seen_whole and not self.last.is_at_edge
+        )
 
     def is_gone(self, time: float) -> bool:
         """Whether to give it up. A parked object is awaited for as long as it stood, to a limit."""
