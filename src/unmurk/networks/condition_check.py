@@ -4,7 +4,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from unmurk.networks.storage import trace
+from unmurk.networks.tracing import trace
 from unmurk.restoration.condition import CUES, LAYERS, judge
 
 

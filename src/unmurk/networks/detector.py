@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from unmurk.networks.folding import fold, load_folded
-from unmurk.networks.storage import trace
+from unmurk.networks.tracing import trace
 
 Pyramid: TypeAlias = tuple[Tensor, Tensor, Tensor]  # features at each of STRIDES
 

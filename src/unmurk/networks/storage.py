@@ -7,10 +7,6 @@ or both.
 """
 
 import copy
-import io
-import pkgutil
-import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +18,26 @@ from torch import nn
 from unmurk.backends.onnx_file import read_model
 from unmurk.errors import UnmurkError
 from unmurk.models.metadata import DEFAULT_SIZE, ModelInfo, read_info, write_model
-
-OPSET = 18
+from unmurk.networks.condition_check import ConditionCheck
+from unmurk.networks.cut import ResnetGenerator
+from unmurk.networks.dehazer import Dehazer
+from unmurk.networks.diie import Diie
+from unmurk.networks.local_lowlight import LocalLowlight
+from unmurk.networks.lowlight import Lowlight
+from unmurk.networks.repyolo import RepYolo
+from unmurk.networks.tracing import trace
+from unmurk.networks.yolo import YoloV9
 
 # A file names its architecture, never a module: opening one runs no code but ours.
-ARCHITECTURES: dict[str, str] = {
-    "condition": "unmurk.networks.condition_check:ConditionCheck",
-    "cut": "unmurk.networks.cut:ResnetGenerator",
-    "dehazer": "unmurk.networks.dehazer:Dehazer",
-    "diie": "unmurk.networks.diie:Diie",
-    "local": "unmurk.networks.local_lowlight:LocalLowlight",
-    "lowlight": "unmurk.networks.lowlight:Lowlight",
-    "repyolo": "unmurk.networks.repyolo:RepYolo",
-    "yolov9": "unmurk.networks.yolo:YoloV9",
+ARCHITECTURES: dict[str, type[nn.Module]] = {
+    "condition": ConditionCheck,
+    "cut": ResnetGenerator,
+    "dehazer": Dehazer,
+    "diie": Diie,
+    "local": LocalLowlight,
+    "lowlight": Lowlight,
+    "repyolo": RepYolo,
+    "yolov9": YoloV9,
 }
 
 
@@ -76,7 +79,7 @@ def load_network(path: Path) -> nn.Module:
         for tensor in read_model(path).graph.initializer
     }
     try:
-        network: nn.Module = pkgutil.resolve_name(ARCHITECTURES[info.architecture])(**info.settings)
+        network: nn.Module = ARCHITECTURES[info.architecture](**info.settings)
         load_weights = getattr(network, "load_weights", None)
         if load_weights:
             load_weights(weights)
@@ -85,38 +88,6 @@ def load_network(path: Path) -> nn.Module:
     except (KeyError, RuntimeError, TypeError) as error:
         raise UnmurkError(f"{path}: its weights do not fit '{info.architecture}'") from error
     return network.eval()
-
-
-def trace(
-    network: nn.Module,
-    example: torch.Tensor,
-    outputs: Mapping[str, Mapping[int, str]],
-    inputs: Mapping[str, Mapping[int, str]] | None = None,
-) -> onnx.ModelProto:
-    """The graph of `network`, from its one input to `outputs` (each name with its free axes).
-
-    The input is by default `image`, of any size. Weights keep their `state_dict` names.
-    """
-    inputs = inputs or {"image": {0: "batch", 2: "height", 3: "width"}}
-    stream = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but its successor takes seconds and renames weights.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            (example,),
-            stream,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes={**inputs, **outputs},
-            do_constant_folding=False,
-            keep_initializers_as_inputs=True,  # Or weights that happen to be equal are merged.
-        )
-    model = onnx.load_model_from_string(stream.getvalue())
-    del model.graph.input[1:]
-    return model
 
 
 def _restorer_to_onnx(network: nn.Module) -> onnx.ModelProto:
