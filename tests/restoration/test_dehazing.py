@@ -32,7 +32,7 @@ def terminal():
     return screen
 
 
-@pytest.mark.parametrize("model", ["dehaze", "dcp"])
+@pytest.mark.parametrize("model", ["dehaze", "dehaze-gan", "dcp"])
 @each_photo
 def test_haze_is_removed(clear, model):
     hazy = veil(clear)

@@ -51,7 +51,13 @@ BUILT_IN = {
             _LOWLIGHT_DATA,
             _LOWLIGHT_TERMS,
         ),
-        BuiltIn("lowlight-lol", "lowlight", "lowlight, on LOL alone", "LOL-v1", _NO_TERMS_STATED),
+        BuiltIn(
+            "lowlight-lol",
+            "lowlight",
+            "one tone curve, trained on LOL alone",
+            "LOL-v1",
+            _NO_TERMS_STATED,
+        ),
         BuiltIn("diie", "lowlight", "the published DIIE network", "LOL-v1", _NO_TERMS_STATED),
         BuiltIn("lmcv", "lowlight", "local maximum colour value", "none", "MIT", classical=True),
         BuiltIn(
@@ -60,6 +66,13 @@ BUILT_IN = {
             "the default for haze and fog",
             "hazed COCO photos, real fog photos",
             "MIT; the fog photos state no terms, COCO photos keep their Flickr licences",
+        ),
+        BuiltIn(
+            "dehaze-gan",
+            "dehaze",
+            "a dehazer trained by a GAN and PatchNCE on unpaired photos",
+            "VOC photos; real fog photos, hazed COCO photos",
+            "MIT; the fog photos state no terms, the other photos keep their Flickr licences",
         ),
         BuiltIn("dcp", "dehaze", "dark channel prior", "none", "MIT", classical=True),
         BuiltIn(
