@@ -78,11 +78,19 @@ def test_a_backlit_subject_is_lifted_and_its_sky_kept():
     assert -30 < result[:90].mean() - shot[:90].mean() < 10
 
 
+def test_lights_in_a_black_frame_are_not_blown_out():
+    frame = np.zeros((256, 256, 3), np.uint8)
+    frame[100:140, 100:140] = 15
+    frame[116:124, 116:124] = 255
+    result = brighten(frame)
+    assert 45 < result[102:110, 102:138].mean() < 215 and result[:64].max() < 8
+
+
 def test_an_edge_gets_no_halo():
     shot = np.full((256, 384, 3), 30, np.uint8)
     shot[:, 256:] = 220
     row = brighten(shot)[128, :, 1].astype(int)
-    assert row[20] > 55
+    assert row[20] > 45
     assert np.ptp(row[16:252]) <= 8 and np.ptp(row[260:-16]) <= 5
 
 

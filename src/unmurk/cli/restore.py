@@ -33,7 +33,7 @@ def command(
         float, typer.Option(metavar="S", min=0, max=1, help="From 0, untouched, to 1, in full.")
     ] = 1.0,
     best: Annotated[
-        bool, typer.Option("--best", help="Remove far more noise, for photos. Ten times slower.")
+        bool, typer.Option("--best", help="Remove coarse noise too, for photos. Far slower.")
     ] = False,
     exposure: Annotated[
         float,

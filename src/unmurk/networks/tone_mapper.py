@@ -5,6 +5,7 @@ transmission follows the lighting alone, so texture keeps its contrast and edges
 three channels are divided by the same transmission, so no hue can change.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,9 @@ FLARE = 0.006  # Added to a level before its log, so that noise in the blacks co
 EDGE_VARIANCE = 0.06  # In log level: a window that varies more than this holds an edge.
 MAX_SLOPE = 0.75  # With the local term's, it stays below 1, so tones keep their order.
 MAX_LOG_GAIN = 4.0  # A gain of 55 already turns three 8-bit levels into a light grey.
+# Beside lamps: the level that the darkest region may reach, and the most gain at two levels.
+MAX_NIGHT_BLACK = 0.2
+MAX_NIGHT_GAINS = ((0.3, 3.6), (0.05, 10.0))
 
 
 class Toned(NamedTuple):
@@ -128,6 +132,24 @@ def _divide(image: Tensor, log_transmission: Tensor, saturation: Tensor) -> tupl
     return top + (image - high) * stretch, transmission
 
 
+def _held_back_beside_lamps(
+    white: Tensor, slopes: Tensor, black: Tensor, thumbnail: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Where something is lit, limit the gain and lift no black, whatever the meter asked for.
+
+    A night that is mostly black would otherwise have its lights blown out, or its sky turned grey.
+    """
+    level = peak(_shrink(thumbnail, 2 * METERED_SIDE))
+    is_lit = ((level.amax((2, 3), keepdim=True) - 0.7) / 0.2).clamp(0, 1)
+    black = black - is_lit * black.clamp_max(0)
+    darkest = _log_level(_shrink(thumbnail, GUIDE_GRID)).amin((2, 3), keepdim=True)
+    least = darkest - torch.log(MAX_NIGHT_BLACK + black) - _curve(darkest, slopes)
+    least = least.clamp_max(0)
+    for at, gain in MAX_NIGHT_GAINS:
+        least = torch.maximum(least, -math.log(gain) - _curve(black * 0 + math.log(at), slopes))
+    return white + is_lit * (least - white).clamp_min(0), black
+
+
 class ToneMapper(nn.Module):
     """`decide` turns a photo's statistics into a curve, and calling the module applies one."""
 
@@ -164,6 +186,8 @@ class ToneMapper(nn.Module):
             reached = average(_divide(small, white + curve, saturation)[0].mean(1, keepdim=True))
             shortfall = (reached.clamp_min(0) + 1e-3) * (1 + black) / (goal + black).clamp_min(0.02)
             white = white + (1.25 * shortfall.log()).clamp(-0.6, 0.6)
+        if not self.training:
+            white, black = _held_back_beside_lamps(white, slopes, black, thumbnail)
         return torch.cat([white, slopes, black, saturation, texture.sigmoid(), biases], 1)
 
     def forward(self, image: Tensor, thumbnail: Tensor, curve: Tensor, amount: Tensor) -> Toned:

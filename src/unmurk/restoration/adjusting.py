@@ -15,7 +15,7 @@ from unmurk.image.pixels import Rgb8
 _GAMMA = 2.2
 _MAX_GAIN, _MAX_HIGHLIGHT = 1.6, 1.1
 _MAX_LIFT, _LIFT_POWER = 1.5, 3  # The curve keeps the order of tones while the lift is below 4.
-_KEPT_SHARE = 0.94  # Of a dim foreground's brightness. More would flatten what was cleared.
+_KEPT_SHARE = 0.92  # Of a dim foreground's brightness. More would flatten what was cleared.
 _DIM, _LIT = 90 / 255, 120 / 255  # Between these levels, a foreground ceases to count as dim.
 _SHARE_BESIDE_LAMPS = 0.25
 _MAX_CAST = 2.5

@@ -33,7 +33,7 @@ class _Options(BaseModel, extra="forbid"):
 class RestoreOptions(_Options):
     mode: Mode = Field("auto", description="auto does what the picture needs, if anything.")
     strength: float = Field(1, ge=0, le=1, description="From 0, untouched, to 1, in full.")
-    best: bool = Field(False, description="Remove far more noise, for photos. Ten times slower.")
+    best: bool = Field(False, description="Remove coarse noise too, for photos. Far slower.")
     exposure: float = Field(
         0, ge=-MAX_EXPOSURE, le=MAX_EXPOSURE, description="Stops above or below the usual result."
     )
