@@ -12,7 +12,7 @@ SCENE = data.coffee()[:360].astype(np.float32)
 LIGHTS = {"day": (1, 0, 2), "dark and noisy": (0.12, 4, 4), "fog": (0.15, 170, 1)}
 
 
-def movements(pictures, light, pix_fmt="yuv420p"):
+def movements(pictures, light, pix_fmt="yuv420p", scale=1):
     """Whether each picture after the first counts as having moved."""
     (gain, offset, noise), rng = LIGHTS[light], np.random.default_rng(0)
     has_moved, found = MotionDetector(), []
@@ -21,7 +21,7 @@ def movements(pictures, light, pix_fmt="yuv420p"):
         frame = av.VideoFrame.from_ndarray(noisy.round().clip(0, 255).astype(np.uint8))
         check_picture(frame := frame.reformat(format=pix_fmt), "clip")
         decoded = DecodedFrame(index, Fraction(index), Fraction(1), frame)
-        found.append(has_moved(decoded, decoded.size))
+        found.append(has_moved(decoded, tuple(scale * side for side in decoded.size)))
     assert found[0]
     return found[1:]
 
@@ -44,6 +44,10 @@ def test_a_moving_camera_gets_every_frame(light):
     gravel = np.dstack([data.gravel()] * 3).astype(np.float32)
     for scene in (SCENE, gravel):
         assert all(movements([scene[:320, 3 * n : 3 * n + 400] for n in range(6)], light))
+
+
+def test_the_noise_of_a_picture_that_the_detector_enlarges_is_still():
+    assert not any(movements([SCENE[::3, ::3]] * 6, "dark and noisy", scale=4))
 
 
 def test_slow_change_adds_up():

@@ -157,12 +157,12 @@ class _Crossings:
         if ((before := line.offset(last.feet)) > 0) == self._is_past:
             share = before / (before - offset)
             (x0, y0), (x1, y1) = last.feet, seen.feet
-            self._since = seen.time
+            self._since = last.time + share * (seen.time - last.time)
             if line.spans((x0 + share * (x1 - x0), y0 + share * (y1 - y0))):
                 self._crossing = Event(
                     type="crossing",
                     name=line.name,
-                    time=round(last.time + share * (seen.time - last.time), 3),
+                    time=round(self._since, 3),
                     direction=line.directions[offset > 0],
                     view=view,
                 )

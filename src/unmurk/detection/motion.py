@@ -9,7 +9,7 @@ from unmurk.media.colour import frame_to_yuv
 from unmurk.media.frames import DecodedFrame
 
 CELL_PIXELS = 4
-"""The side of a cell, in the pixels that the detector sees."""
+"""The side of a cell, in the detector's pixels, or in the frame's if those are larger."""
 NOISE_SIGMAS = 5.5
 MIN_CHANGE = 0.75
 MIN_CHANGE_OF_LEVEL, MIN_CHANGE_OF_CONTRAST, MAX_NOISE_OF_CONTRAST = 0.04, 0.15, 0.75
@@ -55,7 +55,7 @@ class MotionDetector:
 
 def _cells(frame: DecodedFrame, detector_size: tuple[int, int]) -> Cells:
     """The brightness of each cell, smoothed. Sixteen pixels stand for one, to spare the memory."""
-    width, height = (max(3, side // CELL_PIXELS) for side in detector_size)
+    width, height = (max(3, side // CELL_PIXELS) for side in min(detector_size, frame.size))
     if planes := frame_to_yuv(frame.picture):
         width, height = (height, width) if frame.is_sideways else (width, height)
         luma = cv2.resize(planes.planes[0], (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
