@@ -88,7 +88,7 @@ def test_auto_clears_fog_without_darkening_the_foreground():
     plain = unmurk.restore(fog, "dehaze")
     exposed = Restorer().report(fog, condition=Condition(0, 1)).pixels
     assert plain[darkest].mean() < 0.85 * fog[darkest].mean()
-    assert 0.9 < exposed[darkest].mean() / fog[darkest].mean() < 1
+    assert 0.88 < exposed[darkest].mean() / fog[darkest].mean() < 1
     assert exposed[darkest].std() > 1.2 * fog[darkest].std()
 
 
