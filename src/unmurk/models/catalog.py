@@ -71,8 +71,8 @@ BUILT_IN = {
             "dehaze-gan",
             "dehaze",
             "a dehazer trained by a GAN and PatchNCE on unpaired photos",
-            "VOC photos; real fog photos, hazed COCO photos",
-            "MIT; the fog photos state no terms, the other photos keep their Flickr licences",
+            "VOC photos; hazed COCO photos",
+            "MIT; the photos keep their Flickr licences",
         ),
         BuiltIn("dcp", "dehaze", "dark channel prior", "none", "MIT", classical=True),
         BuiltIn(
