@@ -78,9 +78,9 @@ BUILT_IN = {
         BuiltIn(
             "detect",
             "detect",
-            "the default detector, for day, night and fog",
-            "ExDark, COCO, VOC",
-            "non-commercial research only, as ExDark is",
+            "the default detector, for day, night, fog and mounted cameras",
+            "ExDark, COCO, VOC, and nine sets of thermal, drone, street and everyday photos",
+            "non-commercial research only, as ExDark and several of its other sets are",
         ),
         BuiltIn(
             "detect-coco",
