@@ -31,6 +31,7 @@ LINES = [
     "eval dehaze --data pairs",
     f"train lowlight --data pairs -o lowlight --set crop=32 {ONCE}",
     f"train detect --data data.yaml -o detect --set scale=t --set size=64 --set crop=64 {ONCE}",
+    "label data.yaml -o filled --model detect/model.onnx",
     "study study.toml --data pairs --test pairs -o study",
     "calibrate detect/model.onnx --data data.yaml -o int8.onnx",
     "eval detect --data data.yaml --model detect/model.onnx --size 64 --pictures report",
