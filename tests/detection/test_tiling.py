@@ -45,7 +45,7 @@ def test_a_small_person_in_a_large_picture_needs_tiles():
     from skimage import data
 
     picture = np.full((800, 1600, 3), 120, np.uint8)
-    picture[400:464, 500:564] = cv2.resize(data.astronaut(), (64, 64), interpolation=cv2.INTER_AREA)
-    assert not unmurk.detect(picture, 0.4, classes="person", size=256)
-    found = unmurk.detect(picture, 0.4, classes="person", size=256, tile=True)
-    np.testing.assert_allclose(found.xyxy[0], [505, 402, 550, 464], atol=20)
+    picture[400:448, 500:548] = cv2.resize(data.astronaut(), (48, 48), interpolation=cv2.INTER_AREA)
+    assert not unmurk.detect(picture, 0.4, classes="person", size=128)
+    found = unmurk.detect(picture, 0.4, classes="person", size=128, tile=True)
+    np.testing.assert_allclose(found.xyxy[0], [502, 401, 535, 448], atol=10)
