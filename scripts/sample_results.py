@@ -52,6 +52,10 @@ def results(folder: Path) -> Iterator[tuple[str, np.ndarray, float]]:
     yield "detect, boxes", found.xyxy, 0.5
     yield "detect, confidence", found.confidence, 0.005
     yield "detect, classes", found.class_id, 0
+    # The two runtimes round to int8 in different ways.
+    surest = unmurk.Detector(size=256)(SAMPLES / "dark.jpg")[0]
+    yield "detect in int8, box", surest.xyxy, 16
+    yield "detect in int8, confidence", surest.confidence, 0.1
 
 
 def write(path: str) -> int:
