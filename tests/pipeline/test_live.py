@@ -64,8 +64,8 @@ def is_beeping(number):
     return number % 50 < 25
 
 
-def assert_beeps_match(container, seconds=float("inf")):
-    """Read the video, or so many seconds of it, and check its sound against its numbers."""
+def beeps_match(container, seconds=float("inf")):
+    """Read the video, or so many seconds of it, and tell if its sound fits its numbers."""
     pictures, sounds = [], []
     for item in container.decode(video=0, audio=0):
         if item.time is None:
@@ -79,7 +79,7 @@ def assert_beeps_match(container, seconds=float("inf")):
     times, loud = np.array(sounds).T
     clear = [(t, n) for t, n in pictures if 7 < n % 25 < 18 and times[0] < t < times[-1]]
     agreed = [loud[np.abs(times - t).argmin()] == is_beeping(n) for t, n in clear]
-    assert {is_beeping(n) for _, n in clear} == {True, False} and np.mean(agreed) > 0.75
+    return {is_beeping(n) for _, n in clear} == {True, False} and np.mean(agreed) > 0.75
 
 
 class RtspCamera:
@@ -219,7 +219,7 @@ def test_a_wrong_password_is_named_but_not_shown(camera, unmurk):
 def test_a_recording_keeps_the_sound_in_step(camera, unmurk, name):
     assert unmurk("restore", camera.url, "-o", name, "--duration", 2, "--strength", 0).status == 0
     with av.open(name) as file:
-        assert_beeps_match(file)
+        assert beeps_match(file)
 
 
 def test_a_sound_track_that_stays_empty_holds_no_picture_back(camera, tmp_path, read_video):
@@ -256,13 +256,17 @@ def running(*arguments, **pipes):
 
 
 def test_a_camera_is_published_with_its_sound_also_after_a_restart(camera):
+    def is_in_step():
+        # The server aligns a new viewer's tracks by when packets came, which a stall can upset.
+        with watch(target) as stream:
+            return beeps_match(stream, seconds=2)
+
     target = camera.url.replace("/cam", "/S3CRET")
     with running(camera.url, "-o", target, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
         watch(target).close()
         camera.kill()
         camera.start()
-        with watch(target) as stream:
-            assert_beeps_match(stream, seconds=2)
+        wait_until(is_in_step)
         run.terminate()
         messages = run.stdout.read().decode()
         assert run.wait() == 0
@@ -335,7 +339,7 @@ def test_publishing_checks_the_servers_certificate(camera, tmp_path, unmurk, mon
 def test_a_camera_goes_to_a_pipe_until_its_reader_leaves(camera):
     with running(camera.url, "-o", "-", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
         with av.open(run.stdout, "r", "mpegts", {"analyzeduration": "500000"}) as stream:
-            assert_beeps_match(stream, seconds=2)
+            assert beeps_match(stream, seconds=2)
         run.stdout.close()
         assert run.wait(30) == 1 and b"Traceback" not in run.stderr.read()
 
