@@ -118,4 +118,5 @@ def main() -> None:
     # The work is over: a late signal would only print a traceback.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # Or leaving would search every module for garbage.
     sys.exit(status)
