@@ -13,7 +13,7 @@ from unmurk.evaluation import calibration
 from unmurk.files import cache_folder
 from unmurk.models.catalog import find_model
 from unmurk.networks.folding import adopt_statistics
-from unmurk.networks.repyolo import RepYolo
+from unmurk.networks.resnet_yolo import ResnetYolo
 from unmurk.networks.storage import save_network
 from unmurk.sinks.coco import CocoResults
 
@@ -68,7 +68,7 @@ def test_int8_on_onnx_runtime_is_close_to_float(name, photo, tmp_path, monkeypat
     source = find_model("detect") if name == "detect" else tmp_path / "plain.onnx"
     if name == "plain":
         torch.manual_seed(0)
-        network = RepYolo(class_names=["a"], widths=(8, 8, 16, 16, 16))
+        network = ResnetYolo(class_names=["a"], width=8)
         adopt_statistics(network, [torch.rand(2, 3, 64, 64)])
         save_network(network, source, training_data="")
     graph = onnx.load(source)

@@ -144,8 +144,12 @@ def test_only_grey_pictures_are_inverted():
 def test_sets_can_be_repeated_and_rare_classes_are_background(data, tmp_path):
     other = write_set(tmp_path, names=("Green", "blue"))
     recipe = DetectRecipe(**SMALL, repeats=(1, 3), rare_classes=("blue",), validation_photos=2)
-    sets = DetectTask(recipe, [data, other], CPU).sets
-    assert len(sets) == 16 and {len(part.photos) for part in sets.validation.values()} == {2}
+    task = DetectTask(recipe, [data, other], CPU)
+    sets = task.sets
+    assert task.photo_count == 16 and {len(part.photos) for part in sets.validation.values()} == {2}
+    task.bank.prepare(0)
+    slots = torch.cat([draw_layout(task.bank, task.rng, recipe, 0).slots for _ in range(200)])
+    assert (slots >= 4).float().mean() == pytest.approx(0.75, abs=0.05)
     assert sets.load(0)["is_labelled"].all() and not sets.load(4)["is_labelled"][0]
     with pytest.raises(UsageError, match="repeats needs a number"):
         DetectTask(recipe, [data, other, data], CPU)
@@ -181,7 +185,7 @@ def test_the_plain_network_learns_from_a_detector_and_can_be_tuned_again(
     data, overfitted, tmp_path
 ):
     changes = SMALL | STILL | {"epochs": 60, "learning_rate": 3e-3, "validations": 1}
-    changes |= {"architecture": "repyolo", "teacher": str(overfitted[0] / "model.onnx")}
+    changes |= {"architecture": "resnet", "teacher": str(overfitted[0] / "model.onnx")}
     changes |= {"auxiliary_weight": 0, "average": 0, "optimizer": "adam"}
     assert train("detect", [data], tmp_path, changes=changes, device="cpu")["score/mAP50"] > 0.9
     detector = scoring_detector(tmp_path / "model.onnx", size=64, restore="off")

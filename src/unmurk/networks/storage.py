@@ -24,7 +24,7 @@ from unmurk.networks.dehazer import Dehazer
 from unmurk.networks.diie import Diie
 from unmurk.networks.local_lowlight import LocalLowlight
 from unmurk.networks.lowlight import Lowlight
-from unmurk.networks.repyolo import RepYolo
+from unmurk.networks.resnet_yolo import ResnetYolo
 from unmurk.networks.tracing import trace
 from unmurk.networks.yolo import YoloV9
 
@@ -36,7 +36,7 @@ ARCHITECTURES: dict[str, type[nn.Module]] = {
     "diie": Diie,
     "local": LocalLowlight,
     "lowlight": Lowlight,
-    "repyolo": RepYolo,
+    "resnet": ResnetYolo,
     "yolov9": YoloV9,
 }
 

@@ -47,9 +47,12 @@ class PhotoBank:
     def __getitem__(self, name: str) -> Tensor:
         return self._tensors[name]
 
-    def pick(self, *shape: int) -> Tensor:
-        """Random slots."""
-        return torch.randint(self.slots, shape, device=self._device)
+    def pick(self, *shape: int, weights: Tensor | None = None) -> Tensor:
+        """Random slots, equally likely or in proportion to their `weights`."""
+        if weights is None:
+            return torch.randint(self.slots, shape, device=self._device)
+        ends = weights.cumsum(0)
+        return torch.searchsorted(ends, torch.rand(shape, device=self._device) * ends[-1])
 
     def prepare(self, drawn: int) -> None:
         """Fill the slots with the photos whose turn it is after `drawn` draws."""

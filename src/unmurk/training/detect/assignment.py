@@ -36,12 +36,13 @@ def assign(scores: Tensor, xyxy: Tensor, centres: Tensor, objects: Objects) -> A
     """
     near, far = objects.xyxy[:, :, None, :2], objects.xyxy[:, :, None, 2:]
     reach = ((far - near) / 2).clamp_min(_MIN_REACH)
-    is_inside = ((centres - (near + far) / 2).abs() < reach).all(-1)  # [N, count, anchors]
+    is_within = (centres - (near + far) / 2).abs() < reach
+    is_inside = is_within[..., 0] & is_within[..., 1]  # [N, count, anchors]
     overlap = iou(objects.xyxy[:, :, None], xyxy[:, None]) * (
         is_inside & objects.is_real[..., None]
     )
-    own_score = scores.mT.gather(1, objects.class_id[..., None].expand_as(overlap))
-    alignment = own_score**_SCORE_POWER * overlap**_OVERLAP_POWER
+    classes = F.one_hot(objects.class_id, scores.shape[2]).to(scores.dtype)
+    alignment = classes @ scores.mT**_SCORE_POWER * overlap**_OVERLAP_POWER
 
     best = alignment.topk(min(CANDIDATES, alignment.shape[2]), dim=2).values
     is_candidate = (alignment >= best[..., -1:]) & (alignment > 0)
@@ -53,7 +54,6 @@ def assign(scores: Tensor, xyxy: Tensor, centres: Tensor, objects: Objects) -> A
     alignment, overlap = alignment * is_taken, overlap * is_taken
     share = alignment / alignment.amax(2, keepdim=True).clamp_min(1e-30)
     quality = (share * overlap.amax(2, keepdim=True)).sum(1)
-    classes = F.one_hot(objects.class_id, scores.shape[2]).to(scores.dtype)
     ignored = is_inside.to(scores.dtype).mT @ (classes * objects.is_ignored[..., None])
     return Assignment(
         xyxy=objects.xyxy.take_along_dim(owner[..., None], dim=1),

@@ -25,7 +25,13 @@ def intersect(first: Tensor, second: Tensor) -> Tensor:
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
-    overlap = area(intersect(first, second))
+    # Side by side, not through `intersect`: compiled code then runs along the anchors, in vectors.
+    width, height = (
+        first[..., axis + 2].minimum(second[..., axis + 2])
+        - first[..., axis].maximum(second[..., axis])
+        for axis in (0, 1)
+    )
+    overlap = width.clamp_min(0) * height.clamp_min(0)
     return overlap / (area(first) + area(second) - overlap + _EPSILON)
 
 

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +24,10 @@ _GREY_SPREAD = 1.5  # levels between the channels, which JPEG leaves in a grey p
 log = logging.getLogger("unmurk")
 
 
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     photo: LabelledPhoto
     renumbering: NDArray[np.int64]  # from its set's class ids to ours, or -1
+    repeats: int
 
 
 class DetectionData:
@@ -57,7 +56,8 @@ class DetectionData:
         for labelled, count in zip(training.values(), repeats, strict=True):
             found = (find_class(name, self.class_names) for name in labelled.class_names)
             renumbering = np.array([-1 if index is None else index for index in found])
-            self._sources += [_Source(photo, renumbering) for photo in labelled.photos] * count
+            self._sources += [_Source(photo, renumbering, count) for photo in labelled.photos]
+        self.epoch_length = sum(source.repeats for source in self._sources)
         self._max_objects = max(
             int((source.renumbering[source.photo.class_id] >= 0).sum()) for source in self._sources
         )
@@ -75,11 +75,11 @@ class DetectionData:
         return len(self._sources)
 
     def load(self, index: int) -> dict[str, NDArray[Any]]:
-        """A photo at the top left of a square, with its depth as a fourth channel if wanted."""
-        photo, renumbering = self._sources[index].photo, self._sources[index].renumbering
+        """A photo at the top left of a square, with its depth in the fourth channel if wanted."""
+        photo, renumbering, repeats = self._sources[index]
         width, height = place(photo.width, photo.height, self._size).scaled
         rgb = resize(read_rgb(photo.path), (width, height))
-        pixels = np.zeros((self._size, self._size, 3 + self._with_depth), np.uint8)
+        pixels = np.zeros((self._size, self._size, 4), np.uint8)
         pixels[:height, :width, :3] = rgb
         if self._with_depth:
             pixels[:height, :width, 3] = estimate_depth(rgb) * 255
@@ -94,6 +94,7 @@ class DetectionData:
 
         return {
             "pixels": pixels,
+            "repeats": np.array(repeats),
             "size": np.array([width, height], np.float32),
             "is_daylight": np.array(rgb[::8, ::8].mean() > _DAYLIGHT_MEAN),
             "is_grey": np.array(np.ptp(rgb[::8, ::8], axis=2).mean() < _GREY_SPREAD),

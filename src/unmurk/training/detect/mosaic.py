@@ -64,7 +64,7 @@ def draw_layout(
     bank: PhotoBank, rng: TorchGenerator, recipe: DetectRecipe, progress: Tensor
 ) -> Layout:
     count, side = recipe.batch_size, recipe.crop
-    slots = bank.pick(count, 4)
+    slots = bank.pick(count, 4, weights=bank["repeats"])
     is_mosaic = rng.chance(recipe.mosaic, (count, 1)) & (progress < 1 - recipe.calm_end)
     junction = torch.where(is_mosaic, rng.uniform(0.3, 0.7, (count, 2)) * side, side).round()
     corner = torch.arange(4, device=rng.device)
@@ -118,7 +118,7 @@ def pixel_grid(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def paint(pixels: Tensor, sizes: Tensor, layout: Layout, side: int) -> Tensor:
-    """Sample `pixels [slots, H, W, C]` bilinearly into pictures `[N, C, side, side]` in 0..1."""
+    """Sample `pixels [slots, H, W, 4]` bilinearly into pictures `[N, 4, side, side]` in 0..1."""
     grid = layout.unrotated(*pixel_grid(side, pixels.device))
     tile = layout.tile_at(*grid)
     slot = _of_tile(layout.slots, tile)
@@ -132,11 +132,17 @@ def paint(pixels: Tensor, sizes: Tensor, layout: Layout, side: int) -> Tensor:
         position, length = (centres - shift) / zoom, sizes[slot, axis]
         is_inside = is_inside & (position >= 0) & (position <= length)
         position = (position - 0.5).clamp_min(0).minimum(length - 1)
-        share = position.frac().unsqueeze(-1)
+        share = position.frac()
         taps.append([(position.floor().long(), 1 - share), (position.ceil().long(), share)])
-    terms = [pixels[slot, y, x] * (across * down) for x, across in taps[0] for y, down in taps[1]]
-    picture = torch.where(is_inside.unsqueeze(-1), sum(terms[1:], terms[0]), PADDING)
-    return picture.permute(0, 3, 1, 2) / 255
+    # A pixel's four bytes are fetched as one number, which is several times as fast.
+    packed = pixels.view(torch.int32)[..., 0]
+    bits = torch.arange(0, 32, 8, dtype=torch.int32, device=pixels.device).view(4, 1, 1)
+    terms = [
+        (packed[slot, y, x][:, None] >> bits & 255) * (across * down)[:, None]
+        for x, across in taps[0]
+        for y, down in taps[1]
+    ]
+    return torch.where(is_inside[:, None], sum(terms[1:], terms[0]), PADDING) / 255
 
 
 def place_objects(bank: PhotoBank, layout: Layout) -> Objects:

@@ -25,7 +25,8 @@ class DetectRecipe(Recipe):
     validation_photos: Count = 0  # of each set, evenly spread; 0: all
 
     freeze: Literal["none", "stem", "backbone", "neck"] = "none"  # the last part left as it is
-    architecture: Literal["yolov9", "repyolo"] = "yolov9"  # a model to start from keeps its own
+    architecture: Literal["yolov9", "resnet"] = "yolov9"  # a model to start from keeps its own
+    backbone_from: str = ""  # for a new resnet: a ResNet-18 of timm's, by hub name or file
     scale: Scale = "s"  # this and the next four are yolov9's
     attention: AttentionKind = "ema"
     attention_in: AttentionPlace = "both"
@@ -71,3 +72,5 @@ class DetectRecipe(Recipe):
     def __post_init__(self) -> None:
         if (self.keep_classes or self.freeze != "none") and not self.start_from:
             raise UsageError("keep_classes and freeze need a model to start from: add --from")
+        if self.backbone_from and (self.start_from or self.architecture != "resnet"):
+            raise UsageError('backbone_from needs architecture = "resnet", and no --from')

@@ -10,7 +10,7 @@ from unmurk.detection.class_names import find_class
 from unmurk.errors import UsageError
 from unmurk.models.catalog import find_model
 from unmurk.networks.detector import DetectorNetwork
-from unmurk.networks.repyolo import RepYolo
+from unmurk.networks.resnet_yolo import ResnetYolo
 from unmurk.networks.storage import load_network
 from unmurk.networks.yolo import YoloV9
 from unmurk.training.detect.recipe import DetectRecipe
@@ -35,8 +35,8 @@ def starting_network(
         "attention": recipe.attention,
         "attention_in": recipe.attention_in,
     }
-    if earlier is None and recipe.architecture == "repyolo":
-        return RepYolo(class_names=class_names)
+    if earlier is None and recipe.architecture == "resnet":
+        return ResnetYolo(class_names=class_names)
     if earlier is None:
         return YoloV9(scale=recipe.scale, class_width=recipe.class_width, **settings)
     network = type(earlier)(

@@ -14,7 +14,9 @@ from unmurk.networks.attention import FadedIn
 from unmurk.networks.detector import STRIDES, DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import adopt_statistics
 from unmurk.networks.gelan import AConv, ConvNorm, CrossStage
+from unmurk.networks.resnet_yolo import Backbone, ResnetYolo
 from unmurk.networks.storage import save_network
+from unmurk.training import parallel
 from unmurk.training.detect.appearance import degrade, jitter_colours
 from unmurk.training.detect.box_losses import CompleteIoU, WiseIoU
 from unmurk.training.detect.data import DetectionData
@@ -25,6 +27,7 @@ from unmurk.training.detect.distillation import (
 )
 from unmurk.training.detect.loss import DetectionLoss
 from unmurk.training.detect.mosaic import Layout, draw_layout, paint, pixel_grid, place_objects
+from unmurk.training.detect.pretrained import load_resnet
 from unmurk.training.detect.recipe import DetectRecipe
 from unmurk.training.detect.start import frozen_parts, load_detector, starting_network
 from unmurk.training.detect.teachers import DetectorTeacher, DinoTeacher
@@ -46,18 +49,18 @@ class DetectTask(Task[DetectRecipe]):
         earlier = load_detector(recipe.start_from) if recipe.start_from else None
         kept = earlier if recipe.keep_classes else None
         self.sets = DetectionData(data, recipe, kept.class_names if kept else ())
-        self.photo_count = len(self.sets)
+        self.photo_count = self.sets.epoch_length
         self.training_data = ", ".join(path.resolve().name for path in data)
         self.bank = self.add_bank(len(self.sets), self.sets.load)
         self._paint, self._change_look = paint, self._look
 
         self.network = starting_network(recipe, self.sets.class_names, earlier).to(device)
-        if earlier:
-            self.bank.prepare(0)
-            start = torch.zeros((), device=device)
-            count = -(-min(_PHOTOS_FOR_STATISTICS, self.photo_count) // recipe.batch_size)
-            layouts = (draw_layout(self.bank, self.rng, recipe, start) for _ in range(count))
-            adopt_statistics(self.network, (self._pictures(layout)[1] for layout in layouts))
+        if recipe.backbone_from:
+            assert isinstance(self.network.backbone, Backbone)
+            parallel.log_once(f"Fitting the backbone to {recipe.backbone_from}.")
+            load_resnet(self.network.backbone, recipe.backbone_from, self._sample_batches())
+        if earlier or recipe.backbone_from:
+            adopt_statistics(self.network, self._sample_batches())
         self.loss = DetectionLoss(
             WiseIoU(recipe.alpha, recipe.delta) if recipe.box_loss == "wise-iou" else CompleteIoU(),
             box_weight=recipe.box_weight,
@@ -88,6 +91,12 @@ class DetectTask(Task[DetectRecipe]):
         if recipe.compile:
             self._compile()
 
+    def _sample_batches(self) -> Iterator[Tensor]:
+        self.bank.prepare(0)
+        start = torch.zeros((), device=self.device)
+        for _ in range(0, min(_PHOTOS_FOR_STATISTICS, self.photo_count), self.recipe.batch_size):
+            yield self._pictures(draw_layout(self.bank, self.rng, self.recipe, start))[1]
+
     def _load_teacher(self) -> DetectorTeacher | DinoTeacher | None:
         name = self.recipe.teacher
         if name in BUILT_IN or Path(name).is_file():
@@ -105,8 +114,11 @@ class DetectTask(Task[DetectRecipe]):
         torch._dynamo.config.recompile_limit = 128
         self._paint = torch.compile(paint, dynamic=False)
         self._change_look = torch.compile(self._look, dynamic=False)
-        if self.device.type == "cpu":  # The network's many blocks would take longer than they save.
+        if self.device.type == "cpu":  # YOLOv9's many blocks would take longer than they save.
             self.loss.compile(dynamic=False)
+            if isinstance(self.network, ResnetYolo):
+                for part in self.network.children():
+                    part.compile(dynamic=False)
             return
         _compile_blocks(self)
         if isinstance(self._teacher, DinoTeacher):

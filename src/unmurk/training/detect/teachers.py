@@ -14,7 +14,7 @@ from unmurk.networks.detector import DetectorNetwork, Prediction, Pyramid
 from unmurk.networks.folding import fold
 from unmurk.telemetry import import_hub
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LIFT = 0.75  # a gamma: the teacher sees more in night photos that are a little brighter
 
 
@@ -41,8 +41,8 @@ class DinoTeacher:
         embeddings.position_embeddings = nn.Parameter(positions, requires_grad=False)
         self.model.to(device, precision)
         self.widths: tuple[int, ...] = (self.model.config.hidden_size,) * 3
-        self._mean = torch.tensor(_IMAGENET_MEAN, device=device).view(3, 1, 1)
-        self._spread = torch.tensor(_IMAGENET_SPREAD, device=device).view(3, 1, 1)
+        self._mean = torch.tensor(IMAGENET_MEAN, device=device).view(3, 1, 1)
+        self._spread = torch.tensor(IMAGENET_SPREAD, device=device).view(3, 1, 1)
 
     @torch.no_grad()
     def describe(self, pictures: Tensor) -> Pyramid:

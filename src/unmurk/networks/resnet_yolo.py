@@ -1,6 +1,7 @@
-"""A detector shaped for int8 on a CPU: plain 3×3 convolutions and ReLU, as in RepVGG.
+"""A detector shaped for int8 on a CPU: ResNet's plain 3×3 convolutions and ReLU.
 
-Such layers do twice the work in a millisecond that GELAN's slices, joins and SiLU do.
+Such layers do twice the work in a millisecond that GELAN's slices, joins and SiLU do. The backbone
+is the first three stages of ResNet-18 behind a stem of stride 8, where ResNet's own has 4.
 """
 
 from collections.abc import Sequence
@@ -14,19 +15,22 @@ from unmurk.networks.detector import BINS, DetectorNetwork, Head, Pyramid, upsam
 from unmurk.networks.gelan import ConvNorm
 
 _conv = partial(ConvNorm, activation=F.relu)
+_linear = partial(ConvNorm, activation=nn.Identity())
 
 
 class BasicBlock(nn.Module):
-    """ResNet's pair of 3×3 convolutions around a shortcut."""
+    """ResNet's pair of 3×3 convolutions around a shortcut. One that widens also halves the size."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.first = _conv(channels, channels, 3)
-        self.second = ConvNorm(channels, channels, 3, activation=nn.Identity())
-        nn.init.constant_(self.second.norm.weight, 0.3)  # Near the identity at first.
+        stride = 1 if inputs == outputs else 2
+        self.first = _conv(inputs, outputs, 3, stride=stride)
+        self.second = _linear(outputs, outputs, 3)
+        self.skip = nn.Identity() if stride == 1 else _linear(inputs, outputs, stride=stride)
+        nn.init.constant_(self.second.norm.weight, 0.3)  # Near the shortcut alone at first.
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.relu(features + self.second(self.first(features)))
+        return F.relu(self.skip(features) + self.second(self.first(features)))
 
 
 class PyramidPooling(nn.Module):
@@ -45,16 +49,19 @@ class PyramidPooling(nn.Module):
         return merged
 
 
-def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
-    halve = _conv(inputs, outputs, 3, stride=2)
-    return nn.Sequential(halve, *(BasicBlock(outputs) for _ in range(blocks)))
+def _stage(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(BasicBlock(inputs, outputs), BasicBlock(outputs, outputs))
 
 
 class Backbone(nn.Module):
-    def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_stage(3, widths[0], 0), _stage(widths[0], widths[1], 0))
-        self.fine, self.middle, self.coarse = map(_stage, widths[1:], widths[2:], depths)
+        self.stem = nn.Sequential(
+            _conv(3, width // 2, 7, stride=4), _conv(width // 2, width, 3, stride=2)
+        )
+        self.fine = _stage(width, width)
+        self.middle = _stage(width, 2 * width)
+        self.coarse = _stage(2 * width, 4 * width)
 
     def forward(self, image: Tensor) -> Pyramid:
         fine = self.fine(self.stem(image))
@@ -79,31 +86,21 @@ class TopDown(nn.Module):
         return self.fine(fine + upsample(self.to_fine(middle))), middle, coarse
 
 
-class RepYolo(DetectorNetwork):
-    """`widths` are the channels at strides 2 to 32, and `depths` the blocks at the last three."""
+class ResnetYolo(DetectorNetwork):
+    """`width` is the number of channels at stride 8; each coarser level has twice as many."""
 
-    architecture = "repyolo"
+    architecture = "resnet"
 
-    def __init__(
-        self,
-        *,
-        class_names: Sequence[str],
-        widths: Sequence[int] = (16, 32, 64, 128, 256),
-        depths: Sequence[int] = (1, 2, 1),
-    ) -> None:
+    def __init__(self, *, class_names: Sequence[str], width: int = 64) -> None:
         super().__init__()
         self.class_names = tuple(class_names)
-        self.settings = {
-            "class_names": list(class_names),
-            "widths": list(widths),
-            "depths": list(depths),
-        }
-        self.widths = widths[2], widths[3], widths[4]
-        self.backbone = Backbone(widths, depths)
+        self.settings = {"class_names": list(class_names), "width": width}
+        self.widths = width, 2 * width, 4 * width
+        self.backbone = Backbone(width)
         self.top_down = TopDown(self.widths)
         self.head = Head(
             *(
-                [_tower(width, outputs) for width in self.widths]
+                [_tower(channels, outputs) for channels in self.widths]
                 for outputs in (4 * BINS, len(class_names))
             )
         )
