@@ -140,9 +140,10 @@ def test_a_line_is_judged_at_the_feet_and_only_between_its_ends():
     assert crossings(frames, "a=0,260,640,260") == crossings(frames, "a=0,320,280,320") == []
 
 
-def test_hidden_legs_cross_nothing():
+@pytest.mark.parametrize("hidden_frames", [6, 40])
+def test_hidden_legs_cross_nothing(hidden_frames):
     half = box(300, 275, height=55)
-    frames = [[half if 20 <= n < 26 else box(300)] for n in range(40)]
+    frames = [[half if 20 <= n < 20 + hidden_frames else box(300)] for n in range(80)]
     assert crossings(frames, "a=0,290,640,290") == []
 
 

@@ -17,6 +17,8 @@ MAX_STILL_SHIFT = 0.3
 BASE_REACH, REACH_PER_SECOND, MAX_REACH = 0.5, 0.5, 1.5
 MAX_SIZE_RATIO = 1.8
 HEIGHT_SECONDS, MAX_HEIGHT_CHANGE = 2.0, 0.12
+# A box below this share of a person's height shows only part of them, unless it stays that small.
+MIN_WHOLE_SHARE, MAX_HIDDEN_SECONDS = 0.75, 6.0
 
 
 class Sighting(NamedTuple):
@@ -92,21 +94,31 @@ class TrackedObject:
             self.class_id = max(self._votes, key=self._votes.__getitem__)
 
     def _grounded(self, seen: Sighting) -> Sighting:
-        """Keep a person's feet in place while the box is suddenly of another height.
+        """Place a person's feet while the box is suddenly of another height.
 
-        That happens when their legs are hidden, or the box takes in someone else.
+        That happens when their legs are hidden, or the box takes in someone else. The feet then
+        move only as far as the box's top and bottom edges agree.
         """
         if seen.is_at_edge:
             return seen
-        self._heights.append((seen.time, seen.size[1]))
-        while seen.time - self._heights[0][0] > HEIGHT_SECONDS:
-            self._heights.popleft()
-        usual = sorted(height for _, height in self._heights)[len(self._heights) // 2]
-        if abs(seen.size[1] / usual - 1) <= MAX_HEIGHT_CHANGE:
+        (_, top, _, bottom), heights = seen.xyxy, self._heights
+        if heights and seen.time - heights[-1][0] > MAX_HIDDEN_SECONDS:
+            heights.clear()
+        is_whole = not heights or seen.size[1] > MIN_WHOLE_SHARE * self._usual_height
+        if is_whole:
+            heights.append((seen.time, seen.size[1]))
+            while seen.time - heights[0][0] > HEIGHT_SECONDS:
+                heights.popleft()
+        if abs(seen.size[1] / self._usual_height - 1) <= MAX_HEIGHT_CHANGE:
             self._trusted_time = seen.time
-        elif seen.time - self._trusted_time <= HEIGHT_SECONDS / 2:
-            return seen._replace(ground=self.last.feet[1])
+        elif not is_whole or seen.time - self._trusted_time <= HEIGHT_SECONDS / 2:
+            guesses = bottom, top + self._usual_height, self.last.feet[1]
+            return seen._replace(ground=sorted(guesses)[1])
         return seen
+
+    @property
+    def _usual_height(self) -> float:
+        return sorted(height for _, height in self._heights)[len(self._heights) // 2]
 
     @property
     def is_real(self) -> bool:
