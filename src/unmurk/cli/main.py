@@ -1,39 +1,52 @@
 """The `unmurk` command: its table of subcommands, and what its exit status means."""
 
 import gc
-import importlib
 import io
 import logging
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
 
 import typer
 
+from unmurk.cli import (
+    bench,
+    calibrate,
+    demo,
+    detect,
+    eval,
+    export,
+    label,
+    models,
+    restore,
+    serve,
+    study,
+    synth,
+    train,
+)
 from unmurk.cli.console import messages_to_stderr
 from unmurk.cli.usage_messages import usage_message
 from unmurk.errors import UnmurkError, UsageError
 from unmurk.version import VERSION
 
-# Each is a module of unmurk.cli whose `command` is a function or a typer.Typer.
-COMMANDS: tuple[str, ...] = (
-    "demo",
-    "restore",
-    "detect",
-    "serve",
-    "label",
-    "train",
-    "calibrate",
-    "export",
-    "models",
-    "bench",
-    "eval",
-    "synth",
-    "study",
-)
+COMMANDS: dict[str, Callable[..., object] | typer.Typer] = {
+    "demo": demo.command,
+    "restore": restore.command,
+    "detect": detect.command,
+    "serve": serve.command,
+    "label": label.command,
+    "train": train.command,
+    "calibrate": calibrate.command,
+    "export": export.command,
+    "models": models.command,
+    "bench": bench.command,
+    "eval": eval.command,
+    "synth": synth.command,
+    "study": study.command,
+}
 
 log = logging.getLogger("unmurk")
 
@@ -70,7 +83,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in names:
-        command = importlib.import_module(f"unmurk.cli.{name}").command
+        command = COMMANDS[name]
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, no_args_is_help=True)
         else:
@@ -81,7 +94,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
     words = sys.argv[1:] if arguments is None else arguments
-    # Only the subcommand that was asked for is imported, to start sooner.
+    # Only the subcommand that was asked for is set up, to start sooner.
     app = build_app([name for name in COMMANDS if name in words[:1]] or COMMANDS)
     with messages_to_stderr(words):
         try:
