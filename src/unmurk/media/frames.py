@@ -98,7 +98,7 @@ def stored_orientation(picture: av.VideoFrame) -> int:
     matrix = picture.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return 1
-    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(a) >= abs(b):
         return {(True, True): 1, (False, True): 2, (False, False): 3}.get((a > 0, d > 0), 4)
     return {(True, True): 5, (True, False): 6, (False, False): 7}.get((b > 0, c > 0), 8)

@@ -167,8 +167,8 @@ class NetworkFeed:
             except av.FFmpegError:
                 continue  # The next key frame mends it.
             for picture in pictures:
-                has_time = is_timed and picture.pts is not None
-                yield picture, self._clock.moment(picture.time, arrival) if has_time else arrival
+                stated = picture.time if is_timed else None
+                yield picture, arrival if stated is None else self._clock.moment(stated, arrival)
         receiver.join()
         self._container.close()
 

@@ -27,6 +27,11 @@ _MAX_WAITING_PACKETS = 500
 _MAX_CANDIDATE_SEGMENTS = 16
 
 
+def as_fraction(ratio: "av.AVRational | Fraction | int") -> Fraction:
+    """One of PyAV's ratios, which from its version 19 on are of a class of their own."""
+    return Fraction(ratio.numerator, ratio.denominator)
+
+
 @dataclass
 class _Track:
     segment: int = 0
@@ -99,7 +104,7 @@ class Clock:
                     offset = self._now + duration - dts
                 self._offsets.append(offset)
             self._decode_time = dts + self._offsets[-1]
-        ticks = round(self._offsets[-1] / Fraction(packet.time_base))
+        ticks = round(self._offsets[-1] / as_fraction(packet.time_base))
         if packet.dts is not None:
             packet.dts += ticks
         if packet.pts is not None and pts is not None:
@@ -125,7 +130,7 @@ class Clock:
         return self._now >= arrival + _MAX_INTERLEAVING
 
     def _place_side(self, packet: Packet, arrival: Fraction) -> Iterator[Packet]:
-        track, unit = self._tracks[packet.stream_index], Fraction(packet.time_base)
+        track, unit = self._tracks[packet.stream_index], as_fraction(packet.time_base)
         is_sound = packet.stream is not None and packet.stream.type == "audio"
         if packet.is_discard and track.end is not None and track.end > 0:
             return  # Cut out by an edit list. Those before the start prime the decoder.
@@ -167,4 +172,4 @@ class Clock:
 
 
 def _seconds(packet: Packet, ticks: int | None) -> Fraction | None:
-    return None if ticks is None else ticks * Fraction(packet.time_base)
+    return None if ticks is None else ticks * as_fraction(packet.time_base)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import chain, groupby
 
 import av
+import av.filter
 
 
 def deinterlace(pictures: Iterable[av.VideoFrame], time_base: Fraction) -> Iterator[av.VideoFrame]:

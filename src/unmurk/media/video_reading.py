@@ -26,7 +26,7 @@ from unmurk.media.frames import (
     refuse_dolby_vision_5,
     stored_orientation,
 )
-from unmurk.media.video_clock import Clock, Packet
+from unmurk.media.video_clock import Clock, Packet, as_fraction
 from unmurk.media.video_deinterlacing import deinterlace
 from unmurk.media.video_seeking import Span
 
@@ -94,7 +94,7 @@ def codec_threads() -> int:
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
     rates = (stream.guessed_rate, stream.average_rate)
-    return next((Fraction(rate) for rate in rates if rate and rate <= 500), Fraction(25))
+    return next((as_fraction(rate) for rate in rates if rate and rate <= 500), Fraction(25))
 
 
 class VideoReader:
@@ -107,8 +107,8 @@ class VideoReader:
         self.name, self.path = name, path
         self._use(container)
         self.rate = frame_rate(self.stream)
-        self.time_base = Fraction(self.stream.time_base or 1 / self.rate)
-        self.aspect = Fraction(self.stream.sample_aspect_ratio or 1)
+        self.time_base = as_fraction(self.stream.time_base or 1 / self.rate)
+        self.aspect = as_fraction(self.stream.sample_aspect_ratio or 1)
         self.frame_count = self.stream.frames or round(self._stated_duration() * self.rate) or None
         self.is_streaming_format = container.format.name in _STREAMING_FORMATS
         """Whether the clock may jump, and a track may change its format midway."""
@@ -248,7 +248,7 @@ class VideoReader:
         origin = Fraction(0)
         last: Fraction | None = None
         for picture in deinterlace(self._decode(), self.time_base):
-            unit = Fraction(picture.time_base or self.time_base)
+            unit = as_fraction(picture.time_base or self.time_base)
             stamp = picture.dts if uses_dts else picture.pts
             first = self._span.first_time if self._span else Fraction(0)
             if uses_dts and last is None:
@@ -336,4 +336,4 @@ def _known_tracks(container: InputContainer) -> int:
 
 def _end_of(packet: Packet) -> Fraction:
     stamp = packet.dts if packet.pts is None else packet.pts
-    return ((stamp or 0) + (packet.duration or 0)) * Fraction(packet.time_base)
+    return ((stamp or 0) + (packet.duration or 0)) * as_fraction(packet.time_base)

@@ -19,7 +19,7 @@ from av.stream import Disposition
 from unmurk.errors import UnmurkError
 from unmurk.media.excerpt import Excerpt, format_time
 from unmurk.media.frames import DecodedFrame
-from unmurk.media.video_clock import Packet
+from unmurk.media.video_clock import Packet, as_fraction
 
 if TYPE_CHECKING:
     from av.container import Chapter
@@ -184,14 +184,14 @@ class Span:
         """The packets that overlap the span before `end`, moved to its clock; and later ones."""
         due, later = [], []
         for packet in packets:
-            unit = Fraction(packet.time_base)
+            unit = as_fraction(packet.time_base)
             if _is_cover(packet):
                 due.append(packet)
             elif (packet.pts or 0) * unit >= end:
                 later.append(packet)
             elif _end(packet) > self.origin or not self._start:
                 stamp = (packet.pts or 0) - round(self.origin / unit)
-                if packet.stream.type == "subtitle" and packet.duration:
+                if packet.stream and packet.stream.type == "subtitle" and packet.duration:
                     lasts = min(_end(packet), self._end) - self.origin - max(stamp, 0) * unit
                     stamp, packet.duration = max(stamp, 0), round(lasts / unit)
                 packet.pts = packet.dts = stamp
@@ -202,10 +202,10 @@ class Span:
         # AVI stores no display times, and a raw stream no times at all.
         stamp = packet.dts if self._stream.container.format.name == "avi" else packet.pts
         stamp = packet.dts if stamp is None else stamp
-        return count / self._rate if stamp is None else stamp * Fraction(packet.time_base)
+        return count / self._rate if stamp is None else stamp * as_fraction(packet.time_base)
 
     def _count_before(self, packet: Packet, zero: Fraction) -> int:
-        stamp = (packet.dts or 0) + round(zero / Fraction(packet.time_base))
+        stamp = (packet.dts or 0) + round(zero / as_fraction(packet.time_base))
         earlier = takewhile(lambda entry: entry.timestamp < stamp, self._stream.index_entries)
         return sum(not entry.is_discard for entry in earlier)
 
@@ -216,8 +216,8 @@ def is_unfinished_at(frame: DecodedFrame, time: float) -> bool:
 
 
 def _is_cover(packet: Packet) -> bool:
-    return bool(packet.stream.disposition & Disposition.attached_pic)
+    return bool(packet.stream and packet.stream.disposition & Disposition.attached_pic)
 
 
 def _end(packet: Packet) -> Fraction:
-    return ((packet.pts or 0) + (packet.duration or 0)) * Fraction(packet.time_base)
+    return ((packet.pts or 0) + (packet.duration or 0)) * as_fraction(packet.time_base)

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
-from unmurk.media.video_clock import MAX_GAP, Packet
+from unmurk.media.video_clock import MAX_GAP, Packet, as_fraction
 from unmurk.media.video_reading import VideoReader
 
 _MAX_DRIFT_SECONDS = 0.05
@@ -99,5 +99,5 @@ class SoundConverter(SoundEncoder):
 
     def convert(self, packet: Packet) -> Iterator[Packet]:
         for sound in self._decoder.decode(packet):
-            time = None if sound.pts is None else sound.pts * Fraction(packet.time_base)
+            time = None if sound.pts is None else sound.pts * as_fraction(packet.time_base)
             yield from self.encode(sound, time)

@@ -10,7 +10,7 @@ from av.container import OutputContainer
 from av.stream import AttachmentStream, Disposition, Stream
 from av.subtitles.stream import SubtitleStream
 
-from unmurk.media.video_clock import Packet
+from unmurk.media.video_clock import Packet, as_fraction
 from unmurk.media.video_metadata import holds_cover, lasting_tags
 from unmurk.media.video_reading import VideoReader
 from unmurk.media.video_sound import SoundConverter, steady_sound_tracks
@@ -119,7 +119,7 @@ class SideTracks:
         """Give the packet to `target`, later than the one before it, as muxers demand."""
         stamp = packet.pts or 0
         if (last := self._last_stamps.get(target.index)) is not None:
-            tick = max(1, round(Fraction(target.time_base or 0) / Fraction(packet.time_base)))
+            tick = max(1, round(as_fraction(target.time_base or 0) / as_fraction(packet.time_base)))
             stamp = max(stamp, last + tick)
         packet.pts = packet.dts = self._last_stamps[target.index] = stamp
         packet.stream = target

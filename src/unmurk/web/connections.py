@@ -33,7 +33,7 @@ class Connection(HttpToolsProtocol):
         self._stop_timer()
         super().resume_writing()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         was_in_head = self._head_bytes is not None
         self._has_parsed_head = False
         super().data_received(data)

@@ -51,7 +51,7 @@ def _read_weights(source: str) -> dict[str, Tensor]:
 
 
 def _block_weights(weights: Mapping[str, Tensor], block: str) -> dict[str, Tensor]:
-    folded = {}
+    folded: dict[str, Tensor] = {}
     for name, (conv, norm) in _LAYERS.items():
         if f"{block}.{conv}.weight" in weights:
             kernel, bias = _folded(weights, f"{block}.{conv}", f"{block}.{norm}")
