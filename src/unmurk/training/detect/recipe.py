@@ -72,5 +72,5 @@ class DetectRecipe(Recipe):
     def __post_init__(self) -> None:
         if (self.keep_classes or self.freeze != "none") and not self.start_from:
             raise UsageError("keep_classes and freeze need a model to start from: add --from")
-        if self.backbone_from and (self.start_from or self.architecture != "resnet"):
-            raise UsageError('backbone_from needs architecture = "resnet", and no --from')
+        if self.backbone_from and self.architecture != "resnet":
+            raise UsageError('backbone_from needs architecture = "resnet"')

@@ -55,7 +55,7 @@ class DetectTask(Task[DetectRecipe]):
         self._paint, self._change_look = paint, self._look
 
         self.network = starting_network(recipe, self.sets.class_names, earlier).to(device)
-        if recipe.backbone_from:
+        if recipe.backbone_from and not earlier:
             assert isinstance(self.network.backbone, Backbone)
             parallel.log_once(f"Fitting the backbone to {recipe.backbone_from}.")
             load_resnet(self.network.backbone, recipe.backbone_from, self._sample_batches())
