@@ -12,7 +12,8 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from pipeline import FFMPEG, UNMURK, best_seconds, command, enlarged
 from playwright.sync_api import Page, sync_playwright
@@ -20,17 +21,35 @@ from server_load import post, serving
 
 import unmurk
 
-# What each takes, and its route.
+
+class Feature(NamedTuple):
+    source: str
+    task: str = "restore"
+    options: dict[str, Any] = {}  # noqa: RUF012
+    output: str = ""
+    """The result's suffix, if it is not the source's."""
+
+
 FEATURES = {
-    "brighten": ("dark.jpg", "restore"),
-    "dehaze": ("hazy.jpg", "restore"),
-    "leave alone": ("clear.jpg", "restore"),
-    "detect": ("dark.jpg", "detect"),
-    "draw boxes": ("dark.jpg", "restore?boxes=true"),
-    "brighten clip": ("dark.mp4", "restore"),
-    "detect in clip": ("dark.mp4", "detect"),
-    "draw on clip": ("dark.mp4", "restore?boxes=true"),
+    "brighten": Feature("dark.jpg"),
+    "best": Feature("dark.jpg", options={"best": True}),
+    "controls": Feature("dark.jpg", options={"exposure": 0.5, "white_balance": True}),
+    "dehaze": Feature("hazy.jpg"),
+    "both": Feature("dark.jpg", options={"mode": "both"}),
+    "leave alone": Feature("clear.jpg"),
+    "detect": Feature("dark.jpg", "detect", output=".jsonl"),
+    "tile": Feature("dark.jpg", "detect", {"tile": True}, ".jsonl"),
+    "draw boxes": Feature("dark.jpg", "detect"),
+    "brighten clip": Feature("dark.mp4"),
+    "lossless clip": Feature("dark.mp4", options={"lossless": True}, output=".mkv"),
+    "still": Feature("dark.mp4", options={"start": 1}, output=".png"),
+    "stack": Feature("dark.mp4", options={"start": 1, "stack": 15}, output=".png"),
+    "detect in clip": Feature("dark.mp4", "detect", output=".jsonl"),
+    "count in clip": Feature("dark.mp4", "detect", {"line": "a=300,0,300,360"}, ".jsonl"),
+    "draw on clip": Feature("dark.mp4", "detect"),
 }
+MODEL_OPTIONS = {"best", "exposure", "white_balance", "mode", "tile"}
+NOT_SERVED = {"lossless", "line"}
 SIZES = {".jpg": [(640, 480), (4000, 3000)], ".mp4": [(640, 360), (1920, 1080)]}
 FRAMES = 60
 IS_SHOWN = "() => document.querySelector('#status').innerText.includes('· Looks')"
@@ -57,21 +76,31 @@ def on_page(page: Page, address: str, source: Path, boxes: bool) -> Any:
     return choose
 
 
-def ways(source: Path, route: str, address: str, page: Page) -> list[Any]:
-    output = source.with_stem("output")
-    task = "restore" if route == "restore" else "detect"
-    if route == "detect":
-        option, output = "--json", output.with_suffix(".jsonl")
-        in_python = partial(unmurk.detect_files, source, json=output, overwrite=True)
-    else:
-        option = "-o"
-        in_python = partial(getattr(unmurk, f"{task}_files"), source, output, overwrite=True)
-    return [
-        in_python,
-        partial(command, *UNMURK, task, source, option, output, "--overwrite"),
-        lambda: post(http.client.HTTPConnection(address), f"/v1/{route}", source.read_bytes()),
-        *([] if route == "detect" else [on_page(page, address, source, "boxes" in route)]),
+def ways(source: Path, feature: Feature, address: str, page: Page) -> list[Any]:
+    """The feature's run through each interface that has it."""
+    _, task, options, suffix = feature
+    output = source.with_name(f"output{suffix or source.suffix}")
+    keyword = "json" if suffix == ".jsonl" else "output"
+    of_model = {name: value for name, value in options.items() if name in MODEL_OPTIONS}
+    keywords = {name: value for name, value in options.items() if name not in MODEL_OPTIONS}
+    model = "restorer" if task == "restore" else "detector"
+    keywords |= {model: getattr(unmurk, model.title())(**of_model), keyword: output}
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in (options | {keyword: output}).items()
     ]
+    runs = [
+        partial(getattr(unmurk, f"{task}_files"), source, overwrite=True, **keywords),
+        partial(command, *UNMURK, task, source, *flags, "--overwrite"),
+    ]
+    boxes = task == "detect" and not suffix
+    query = options | ({"boxes": True} if boxes else {"format": "png"} if suffix == ".png" else {})
+    route = f"/v1/{'restore' if boxes else task}?{urlencode(query).lower()}"
+    if not NOT_SERVED & options.keys():
+        runs.append(lambda: post(http.client.HTTPConnection(address), route, source.read_bytes()))
+    if not (options or suffix):
+        runs.append(on_page(page, address, source, boxes))
+    return runs
 
 
 def main(originals: dict[str, str], features: list[str]) -> None:
@@ -79,15 +108,15 @@ def main(originals: dict[str, str], features: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder, serving() as (address, _), sync_playwright() as p:
         page = p.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         for feature in features:
-            name, route = FEATURES[feature]
+            name = FEATURES[feature].source
             for width, height in SIZES[Path(name).suffix]:
                 source = sized(originals[name], Path(folder, name), width, height)
-                runs = ways(source, route, address, page)
-                rounds = 2 if "clip" in feature else 4
+                runs = ways(source, FEATURES[feature], address, page)
+                rounds = 2 if name.endswith(".mp4") else 3
                 # One by one, and the page last, which goes on playing its clip.
                 cells = [f"{1000 * best_seconds(run, rounds=rounds)[0]:,.0f}" for run in runs]
                 page.goto("about:blank")
-                row = [feature, f"{width}×{height}", *cells, ""][:6]
+                row = [feature, f"{width}×{height}", *cells, "", ""][:6]
                 print(f"| {' | '.join(row)} |", flush=True)
 
 
