@@ -153,3 +153,9 @@ def test_a_file_from_before_steady_exposure_opens_as_it_was(tmp_path):
     save_network(Lowlight(), path, training_data="")
     write_model(read_model(path), replace(read_info(path), settings={"spares_bright": True}), path)
     assert load_network(path).settings == {"spares_bright": True, "steady_exposure": False}
+
+
+def test_raised_blacks_do_not_lift_to_a_veil():
+    scene = data.astronaut() // 16 + 12
+    darkest = data.astronaut().max(2) < 5
+    assert np.median(brighten(scene)[darkest]) < 55

@@ -28,6 +28,8 @@ MAX_LOG_GAIN = 4.0  # A gain of 55 already turns three 8-bit levels into a light
 # Beside lamps: the level that the darkest region may reach, and the most gain at two levels.
 MAX_NIGHT_BLACK = 0.2
 MAX_NIGHT_GAINS = ((0.3, 3.6), (0.05, 10.0))
+MAX_VEIL = 0.18  # The level that the darkest region of any photo may reach.
+BLACK_POINTS = (-0.04, 0.3)  # The range of what is taken off all levels; below 0, it is added.
 
 
 class Toned(NamedTuple):
@@ -132,6 +134,18 @@ def _divide(image: Tensor, log_transmission: Tensor, saturation: Tensor) -> tupl
     return top + (image - high) * stretch, transmission
 
 
+def _darkest(thumbnail: Tensor) -> Tensor:
+    """The log level of the darkest region."""
+    return _log_level(_shrink(thumbnail, GUIDE_GRID)).amin((2, 3), keepdim=True)
+
+
+def _least_black_point(white: Tensor, slopes: Tensor, thumbnail: Tensor) -> Tensor:
+    """What to take off all levels, so that a camera's raised blacks do not lift to a milky veil."""
+    darkest = _darkest(thumbnail)
+    lifted = (darkest.exp() - FLARE) * torch.exp(-white - _curve(darkest, slopes))
+    return ((lifted - MAX_VEIL) / (1 - MAX_VEIL)).clamp(*BLACK_POINTS)
+
+
 def _held_back_beside_lamps(
     white: Tensor, slopes: Tensor, black: Tensor, thumbnail: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -142,7 +156,7 @@ def _held_back_beside_lamps(
     level = peak(_shrink(thumbnail, 2 * METERED_SIDE))
     is_lit = ((level.amax((2, 3), keepdim=True) - 0.7) / 0.2).clamp(0, 1)
     black = black - is_lit * black.clamp_max(0)
-    darkest = _log_level(_shrink(thumbnail, GUIDE_GRID)).amin((2, 3), keepdim=True)
+    darkest = _darkest(thumbnail)
     least = darkest - torch.log(MAX_NIGHT_BLACK + black) - _curve(darkest, slopes)
     least = least.clamp_max(0)
     for at, gain in MAX_NIGHT_GAINS:
@@ -188,6 +202,7 @@ class ToneMapper(nn.Module):
             white = white + (1.25 * shortfall.log()).clamp(-0.6, 0.6)
         if not self.training:
             white, black = _held_back_beside_lamps(white, slopes, black, thumbnail)
+            black = torch.maximum(black, _least_black_point(white, slopes, thumbnail))
         return torch.cat([white, slopes, black, saturation, texture.sigmoid(), biases], 1)
 
     def forward(self, image: Tensor, thumbnail: Tensor, curve: Tensor, amount: Tensor) -> Toned:

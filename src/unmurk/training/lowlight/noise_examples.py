@@ -10,6 +10,7 @@ from unmurk.networks.tone_mapper import FLARE, average, peak, resize
 from unmurk.training.random_generator import TorchGenerator
 
 _COMPRESSED_SHARE = 0.75
+_CLEAN_SHARE = 0.3  # Without crops that need nothing, a denoiser smooths clean texture too.
 # The size of a cell of noise in pixels, and the most that it has of grey and of colour.
 _COARSE_NOISE = ((16, 0, 0.6), (8, 0.3, 1), (4, 1, 1.1), (2, 1.3, 0.8))
 
@@ -46,10 +47,12 @@ def as_phone_shots(photos: Tensor, rng: TorchGenerator) -> tuple[Tensor, Tensor]
     stops = rng.uniform(1, 6.5, each)
     # A camera that raises its gain to keep a photo from being very dark raises its noise too.
     noise = 1.8 * torch.exp2((4 - stops) / 2.5)
+    is_clean = rng.chance(_CLEAN_SHARE, each)
+    stops, noise = torch.where(is_clean, 0.7 * stops - 0.7, stops), noise * ~is_clean
     dark = darken(clean, rng, stops=(stops, stops), noise=noise, unevenness=0, jpeg=0)
     level = dark.mean(1, keepdim=True)
     coarse = _sometimes(1, 0.6, count, rng) ** 1.5 * 0.03 * torch.exp2((2 - stops) / 2.5)
-    dark = dark + coarse * (1.1 - level) * _coarse_noise(dark, rng)
+    dark = dark + ~is_clean * coarse * (1.1 - level) * _coarse_noise(dark, rng)
     sharpening = _sometimes(1.2, 0.4, count, rng)
     dark, clean = (image + sharpening * (image - _blur(image)) for image in (dark, clean))
 
@@ -59,7 +62,8 @@ def as_phone_shots(photos: Tensor, rng: TorchGenerator) -> tuple[Tensor, Tensor]
         # A third are off the 8×8 grid, as the blocks of a cropped photo are.
         moved = coded // 3
         dark[:moved] = dark[:moved].roll((3, 5), (2, 3))
-        dark[:coded] = compress(dark[:coded], rng.uniform(0.2, 0.85, (coded, 1, 1, 1)) ** 2, rng)
+        coarseness = torch.where(is_clean, 0.08, rng.uniform(0.2, 0.85, each) ** 2)
+        dark[:coded] = compress(dark[:coded], coarseness[:coded], rng)
         dark[:moved] = dark[:moved].roll((-3, -5), (2, 3))
     return (dark.clamp(0, 1) * 255).round() / 255, clean
 
