@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from unmurk.concurrency.scheduler import in_parallel
 from unmurk.image import alignment
 from unmurk.image.alignment import Warp
 from unmurk.image.pixels import Pixels, full_scale
@@ -26,6 +27,7 @@ _MAX_FOLLOWED_PIXELS = 480 * 360  # A larger region is followed at a smaller sca
 _MAX_FITS = 4
 _MAX_GAIN = 1.25
 _MAX_SAMPLES = 100_000
+_CHROMA = np.array([[0.5, -0.4187, -0.0813], [-0.1687, -0.3313, 0.5]])  # Cr and Cb from RGB.
 
 
 class Stacked(NamedTuple):
@@ -42,16 +44,19 @@ def stack(frames: Sequence[Callable[[], Pixels]], reference: int, region: Region
     """
     base = _floats(region.cut(frames[reference]()))
     template = _Template(_grey(base))
-    warps, spreads = {}, []
-    for numbers in (range(reference - 1, -1, -1), range(reference + 1, len(frames))):
+
+    def follow_through(numbers: range) -> dict[int, tuple[Warp, Pixels]]:
         follow = _Follower(template, region)
-        for number in numbers:
-            warps[number], spread = follow(_floats(_grey(frames[number]())))
-            spreads.append(spread)
+        return {number: follow(_floats(_grey(frames[number]()))) for number in numbers}
+
+    directions = range(reference - 1, -1, -1), range(reference + 1, len(frames))
+    earlier, later = in_parallel(follow_through, directions)
+    followed = earlier | later
+    spreads = [spread for _, spread in followed.values()]
     # The frames that match best tell how much of a difference is noise.
     noise = np.quantile(spreads or [np.zeros(2)], 0.25, axis=0, method="lower")
     total, weights, count = base.copy(), np.ones(base.shape[:2], np.float32), 1
-    for number, warp in warps.items():
+    for number, (warp, _) in followed.items():
         pixels = _floats(frames[number]())
         seen = alignment.warped(pixels, warp, base.shape)
         seen *= template.gain(_grey(seen))
@@ -135,8 +140,7 @@ def _spread(values: Pixels) -> float:
 
 
 def _colour_weights(difference: Pixels, min_noise: float) -> Pixels:
-    _, *tints = cv2.split(cv2.cvtColor(difference, cv2.COLOR_RGB2YCrCb))
-    blurred = (_blur(tint - 0.5, _SCALES[-1]) for tint in tints)
+    blurred = (_blur(cv2.transform(difference, row[None]), _SCALES[-1]) for row in _CHROMA)
     return _weights([tint / max(_spread(_sampled(tint)), float(min_noise)) for tint in blurred])
 
 
