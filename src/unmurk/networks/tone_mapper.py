@@ -29,7 +29,7 @@ MAX_LOG_GAIN = 4.0  # A gain of 55 already turns three 8-bit levels into a light
 MAX_NIGHT_BLACK = 0.2
 MAX_NIGHT_GAINS = ((0.3, 3.6), (0.05, 10.0))
 MAX_VEIL = 0.18  # The level that the darkest region of any photo may reach.
-BLACK_POINTS = (-0.04, 0.3)  # The range of what is taken off all levels; below 0, it is added.
+BLACK_POINTS = (-0.04, 0.12)  # The range of what is taken off all levels; below 0, it is added.
 
 
 class Toned(NamedTuple):
