@@ -83,6 +83,14 @@ BUILT_IN = {
             "non-commercial research only, as ExDark and several of its other sets are",
         ),
         BuiltIn(
+            "detect-open",
+            "detect",
+            "a much faster, less accurate detector of people and road vehicles",
+            "COCO, VOC, HIT-UAV, two sets of street photos; an ImageNet ResNet-18, DETR's labels",
+            "MIT; credit its sources as its card does, some under CC BY 4.0; "
+            "COCO and VOC photos keep their Flickr licences",
+        ),
+        BuiltIn(
             "detect-coco",
             "detect",
             "LibreYOLO's YOLOv9s with 80 classes, downloaded on first use",
