@@ -109,10 +109,11 @@ class TrackedObject:
             heights.append((seen.time, seen.size[1]))
             while seen.time - heights[0][0] > HEIGHT_SECONDS:
                 heights.popleft()
-        if abs(seen.size[1] / self._usual_height - 1) <= MAX_HEIGHT_CHANGE:
+        usual = self._usual_height
+        if abs(seen.size[1] / usual - 1) <= MAX_HEIGHT_CHANGE:
             self._trusted_time = seen.time
         elif not is_whole or seen.time - self._trusted_time <= HEIGHT_SECONDS / 2:
-            guesses = bottom, top + self._usual_height, self.last.feet[1]
+            guesses = bottom, top + usual, self.last.feet[1]
             return seen._replace(ground=sorted(guesses)[1])
         return seen
 

@@ -73,12 +73,16 @@ def _fit_stem(stem: nn.Module, kernel: Tensor, bias: Tensor, batches: Sequence[T
         torch.tensor(values, device=device).view(3, 1, 1)
         for values in (IMAGENET_MEAN, IMAGENET_SPREAD)
     )
-    optimizer = torch.optim.Adam(stem.train().parameters())
-    for step in range(_STEM_STEPS):
-        pictures = batches[step % len(batches)]
+
+    def resnet_stem(pictures: Tensor) -> Tensor:
         standard = (F.avg_pool2d(pictures, 2) - mean) / spread
         edges = F.conv2d(standard, kernel.to(device), bias.to(device), stride=2, padding=3)
-        wanted = F.max_pool2d(edges, 3, stride=2, padding=1).relu()
+        return F.max_pool2d(edges, 3, stride=2, padding=1).relu()
+
+    examples = [(pictures, resnet_stem(pictures)) for pictures in batches]
+    optimizer = torch.optim.Adam(stem.train().parameters())
+    for step in range(_STEM_STEPS):
+        pictures, wanted = examples[step % len(examples)]
         optimizer.param_groups[0]["lr"] = _STEM_RATE * (1 - step / _STEM_STEPS)
         F.mse_loss(stem(pictures), wanted).backward()
         optimizer.step()

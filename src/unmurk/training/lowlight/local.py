@@ -142,7 +142,9 @@ class LocalLosses:
     def _night_thumbnails(self, count: int) -> Tensor:
         """Real night scenes are few, so they are drawn far more often than other photos."""
         assert self._photos is not None
-        slots = (1 + _NIGHT_WEIGHT * self._photos["is_night"].float()).multinomial(count, True)
+        slots = self._photos.pick(
+            count, weights=1 + _NIGHT_WEIGHT * self._photos["is_night"].float()
+        )
         return random_crops(self._photos, slots, (METERED_SIDE,) * 2, "thumbnail")
 
     def _crops(self, bank: PhotoBank | None, count: int) -> Tensor:
